@@ -1,0 +1,1 @@
+"""Storm's side of the detectors and of the sink."""

@@ -1,0 +1,1 @@
+"""Files and broker messages, decoded into Arrow columns."""

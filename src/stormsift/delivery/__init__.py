@@ -1,0 +1,1 @@
+"""The delivery protocol: each record takes effect exactly once."""

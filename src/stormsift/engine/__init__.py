@@ -1,0 +1,1 @@
+"""What the four detectors share, and the loop that drives one."""

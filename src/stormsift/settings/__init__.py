@@ -1,0 +1,1 @@
+"""Settings: their types, the sections that all pipelines share, and loading."""

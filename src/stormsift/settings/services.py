@@ -1,0 +1,76 @@
+"""Where the servers are, and how to sign in to them."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+
+from stormsift.errors import UsageError
+from stormsift.settings.types import Duration, FilePath, Section, duration
+
+
+def read_secret(given: SecretStr | None, file: Path | None) -> str | None:
+    if given is not None:
+        return given.get_secret_value()
+    try:
+        return file.read_text(encoding="utf-8").strip() if file else None
+    except OSError as error:
+        raise UsageError(f"Cannot read the secret in {file}: {error.strerror}.") from error
+
+
+class Account(Section):
+    password: SecretStr | None = None
+    """Never sent to Storm: give workers the environment variable, or use `password_file`."""
+    password_file: FilePath | None = None
+    """A file that holds the password, at the same path on every worker."""
+
+    def secret(self) -> str | None:
+        return read_secret(self.password, self.password_file)
+
+
+class Broker(Account):
+    hosts: list[str] = Field(default=["127.0.0.1:61613"], min_length=1)
+    """ActiveMQ's STOMP addresses, tried in turn."""
+    user: str | None = None
+    """The broker account."""
+    tls: bool = False
+    """Connect over TLS, and verify the broker's certificate and name."""
+    ca_file: FilePath | None = None
+    """Certificates to trust in place of the system's."""
+    output_expiry: Duration = duration("1d")
+    """How long an unread alert or tag event stays in its queue."""
+
+
+class Mongo(Account):
+    url: str | None = None
+    """A `mongodb://user@host/` URL, with any TLS options. Without it no documents are written."""
+    database: str = "stormsift"
+    """The database that gets the documents."""
+
+
+class Storm(Section):
+    nimbus: str = "127.0.0.1:6627"
+    """The address of Nimbus."""
+    workers: int = Field(default=2, ge=1)
+    """Worker JVMs per topology."""
+    python: str | None = None
+    """The interpreter on the Supervisors that has Stormsift installed. By default, the one that submits."""
+
+
+class Console(Section):
+    host: str = "127.0.0.1"
+    """The address that `serve` listens on. Any but loopback needs a token."""
+    port: int = Field(default=8642, ge=0, le=65535)
+    """The port that `serve` listens on."""
+    token: SecretStr | None = None
+    """The secret that opens the console and its API."""
+    token_file: FilePath | None = None
+    """A file that holds the token."""
+    tiles: str | None = None
+    """A map tile URL with `{z}`, `{x}` and `{y}`. Without it the map makes no outside request."""
+
+
+class Intake(Section):
+    token: SecretStr | None = None
+    """The secret that devices present to `POST /ingest/PIPELINE`. Without one the intake is off."""
+    token_file: FilePath | None = None
+    """A file that holds the token."""

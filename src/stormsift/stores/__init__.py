@@ -1,0 +1,1 @@
+"""Where results go: the same tables in DuckDB and PostgreSQL."""

@@ -1,0 +1,5 @@
+from stormsift.settings.pipeline import PipelineSettings
+
+
+class Settings(PipelineSettings):
+    pass

@@ -1,0 +1,3 @@
+from stormsift.stores.tables import Tables
+
+TABLES = Tables(())

@@ -1,0 +1,1 @@
+"""One streamparse topology per pipeline."""
