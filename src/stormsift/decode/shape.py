@@ -12,6 +12,11 @@ SOURCE = "_source"
 """Dictionary-encoded text: the file or the message id that a record came from."""
 LINE = "_line"
 """int64: the record's line there, from 1."""
+REST = "_rest"
+"""Only when forwarding, before `SOURCE`: the record's other fields as a JSON object, or null."""
+
+DECODED_HEADER = "stormsift-decoded"
+"""Set to "true" on a message that uses our field names and units, to which `fields` and presets do not apply."""
 
 
 @dataclass(frozen=True)
