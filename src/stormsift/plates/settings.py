@@ -1,5 +1,41 @@
+"""The `[plates]` section of the settings."""
+
+from pydantic import Field, field_validator
+
 from stormsift.settings.pipeline import PipelineSettings
+from stormsift.settings.types import DAY, Duration, TableLocation, duration
+
+LONGEST_WAIT = 90 * DAY
+"""The most that a road's time or `lateness` may be, so that a held sighting's time packs into 45 bits."""
 
 
 class Settings(PipelineSettings):
-    pass
+    roads: TableLocation | None = None
+    """Least travel times, one row per direction: `from_camera`, `to_camera`, and `min_seconds` or `metres`."""
+    cameras: TableLocation | None = None
+    """Positions, for pairs that `roads` does not list: `camera`, `lon`, `lat`."""
+    max_speed_kmh: float = Field(default=200, gt=0)
+    """Turns a distance into a minimum time."""
+    complete_network: bool = False
+    """Judge an unlisted pair by the quickest chain of listed roads. Only right if every way between cameras is listed."""
+    slack: Duration = duration("0s")
+    """Taken off every minimum time, for clocks that differ a little."""
+    lateness: Duration = duration("10min")
+    """How far out of order a stream's sightings may arrive. They do not wait, but are held this much longer."""
+    ignore: list[str] = []
+    """More texts that mean "no plate", beside the usual ones. They are counted and never compared."""
+    open_score: float = Field(default=0.5, gt=0, lt=1)
+    """The score from which a case is open."""
+    alert_score: float = Field(default=0.9, gt=0, le=1)
+    """The score from which an open case's hits go to `stormsift.alerts`. Those of confirmed and listed plates always do."""
+    fault_share: float = Field(default=0.25, gt=0, le=1)
+    """The share of a road's or a camera's traffic, in an hour or a day, whose conflicts make it a road fault."""
+    fault_plates: int = Field(default=10, ge=2, le=100)
+    """The fewest different plates whose conflicts can make a road fault."""
+
+    @field_validator("lateness")
+    @classmethod
+    def _can_be_held(cls, lateness: int) -> int:
+        if lateness > LONGEST_WAIT:
+            raise ValueError(f"sightings cannot be held for more than {LONGEST_WAIT // DAY} days")
+        return lateness

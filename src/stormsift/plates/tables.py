@@ -1,3 +1,205 @@
-from stormsift.stores.tables import Tables
+"""The tables of the plates pipeline."""
 
-TABLES = Tables(())
+from stormsift.stores.tables import Column, Table, Tables, View
+
+FOLLOW_DAYS = 90
+"""How long after its last conflict a detector passes a plate's sightings to the review without being asked to."""
+
+_PLATE = Column("plate", "text", "In upper case, without spaces, hyphens or dots.")
+_CASE_COLOR = Column("plate_color", "text", "In lower case; null if no camera reported one.")
+_WHERE_AND_WHEN = (Column("camera", "text", "Where it was seen."), Column("time", "timestamptz", "When it was seen."))
+DETAILS = (
+    Column("confidence", "double precision", "The camera's confidence in the read: 0 to 1, or 0 to 100."),
+    Column("plate_color", "text", "As the camera reported it."),
+    Column("vehicle_color", "text", "As the camera reported it."),
+    Column("vehicle_type", "text", "As the camera reported it."),
+    Column("image", "text", "The camera's reference to its picture."),
+)
+_SIGHTING = (_PLATE, *_WHERE_AND_WHEN, *DETAILS)
+_ROAD = (Column("from_camera", "text", "Where the road starts."), Column("to_camera", "text", "Where it ends."))
+_HOUR = Column("hour", "timestamptz", "The start of the hour.")
+_TAKEN = Column("taken", "boolean", "The running review has claimed the row.")
+_PASSAGES = "Pairs of one plate's sightings at the two cameras, in this order and at most a window apart."
+_FAULT = (
+    Column(
+        "kind", "text", "`clock`: a camera's clock is off. `camera`: its clock or position. `threshold`: the road's."
+    ),
+    Column("camera", "text", "The camera at fault; null for a wrong threshold."),
+    Column("offset_seconds", "double precision", "How far that camera's clock is ahead; negative if it is behind."),
+    Column("passages", "bigint", _PASSAGES),
+    Column("conflicts", "bigint", "Those of them that were too quick."),
+)
+
+CONFLICTS = Table(
+    "plate_conflicts",
+    "Every pair of one plate's sightings that are too close in time for the way between their cameras.",
+    (
+        _PLATE,
+        Column("first_camera", "text", "Of the earlier sighting; at the same instant, the name that sorts first."),
+        Column("first_time", "timestamptz", "The earlier sighting's time."),
+        Column("second_camera", "text", "Of the later sighting."),
+        Column("second_time", "timestamptz", "The later sighting's time."),
+        Column("seconds", "double precision", "The time between the two."),
+        Column("min_seconds", "double precision", "The least time that the way takes, before `slack`."),
+    ),
+    indexes=(("plate",), ("second_time",), ("first_camera", "second_time"), ("second_camera", "second_time")),
+    time="second_time",
+)
+EVIDENCE = Table(
+    "plate_evidence",
+    "A plate's sightings within a window of one of its conflicts.",
+    _SIGHTING,
+    indexes=(("plate", "time"),),
+    time="time",
+)
+CASES = Table(
+    "plate_cases",
+    "One row per suspect plate and plate colour.",
+    (
+        _PLATE,
+        _CASE_COLOR,
+        Column("status", "text", "`open`, `withdrawn` (explained since), or by a user `confirmed` or `dismissed`."),
+        Column("score", "double precision", "0 to 1: how hard the evidence is to explain with one vehicle."),
+        Column("opened_at", "timestamptz", "The time of the sighting that made the evidence enough."),
+        Column("reason", "text", "The judgement in plain words."),
+        Column("conflicts", "bigint", "How many conflicts the plate has."),
+        Column("last_conflict_at", "timestamptz", "The time of the newest."),
+    ),
+    write="replace",
+    key=("plate",),
+    indexes=(("plate",), ("status", "score"), ("score",), ("status", "last_conflict_at")),
+    time="last_conflict_at",
+)
+TRAILS = Table(
+    "plate_trails",
+    "The evidence of each case, split among the vehicles that it implies.",
+    (
+        _PLATE,
+        _CASE_COLOR,
+        *_WHERE_AND_WHEN,
+        Column("trail", "bigint", "The vehicle, from 1."),
+    ),
+    write="replace",
+    key=("plate",),
+    indexes=(("plate", "time"),),
+    time="time",
+)
+HITS = Table(
+    "plate_hits",
+    "Sightings of plates that are listed, or whose case is open or confirmed.",
+    (*_SIGHTING, Column("cause", "text", "`listed`, `confirmed` or `open`.")),
+    indexes=(("time",), ("plate", "time")),
+    time="time",
+)
+FAULTS = Table(
+    "road_faults",
+    "Roads on which so much of the traffic conflicts that the fault is not the drivers'.",
+    (
+        *_ROAD,
+        Column("reason", "text", "What is wrong, in plain words."),
+        *_FAULT,
+        Column("first_day", "timestamptz", "The first day (UTC) with the fault."),
+        Column("last_day", "timestamptz", "The last day with it."),
+    ),
+)
+FAULT_DAYS = Table(
+    "road_fault_days",
+    "`road_faults`, day by day.",
+    (Column("day", "timestamptz", "The start of the day, UTC."), *_ROAD, *_FAULT),
+    indexes=(("day",),),
+)
+ROAD_COUNTS = Table(
+    "road_counts",
+    "Traffic per road and hour.",
+    (
+        *_ROAD,
+        _HOUR,
+        Column("passages", "bigint", _PASSAGES, "sum"),
+        Column("conflicts", "bigint", "Those of them that were too quick.", "sum"),
+    ),
+    write="merge",
+    key=("from_camera", "to_camera", "hour"),
+    time="hour",
+)
+CAMERA_COUNTS = Table(
+    "camera_counts",
+    "Traffic per camera and hour.",
+    (
+        _HOUR,
+        Column("camera", "text", "The camera."),
+        Column("sightings", "bigint", "Sightings that were compared.", "sum"),
+        Column("conflicts", "bigint", "Those of them that are part of a conflict.", "sum"),
+    ),
+    write="merge",
+    key=("hour", "camera"),
+    time="hour",
+)
+WATCHLIST = Table(
+    "plate_watchlist",
+    "Plates that users have listed, or whose case they have confirmed.",
+    (
+        _PLATE,
+        Column("plate_color", "text", "In lower case; null for any."),
+        Column("cause", "text", "`listed` or `confirmed`."),
+        Column("added_at", "timestamptz", "When."),
+        Column("note", "text", "The user's remark."),
+    ),
+    indexes=(("plate",),),
+    kept=True,
+)
+DECISIONS = Table(
+    "plate_decisions",
+    "The log of what users decided.",
+    (
+        _PLATE,
+        _CASE_COLOR,
+        Column("action", "text", "`confirm`, `dismiss`, `watch` or `unwatch`."),
+        Column("decided_at", "timestamptz", "When."),
+        Column("decided_by", "text", "Who."),
+        Column("note", "text", "The user's remark."),
+        Column("evidence_until", "timestamptz", "The time of the newest evidence that the decision covers."),
+    ),
+    indexes=(("plate",), ("decided_at",)),
+    kept=True,
+)
+SIGHTING_QUEUE = Table(
+    "plate_queue",
+    "Sightings that wait for the review, which makes hits of some and deletes all.",
+    (*_SIGHTING, Column("weighs", "boolean", "It changed the plate's evidence."), _TAKEN),
+)
+HOUR_QUEUE = Table("road_queue", "Hours whose counts have changed since the last review.", (_HOUR, _TAKEN))
+OVERLAYS = Table(
+    "plate_overlays",
+    "Texts that were seen too often to be a plate. They get no open case.",
+    (_PLATE, Column("time", "timestamptz", "When the text was taken for an overlay.")),
+    indexes=(("plate",),),
+    time="time",
+)
+WATCHED = View(
+    "plate_watched",
+    "What detectors are asked to look out for: the watchlist, and open cases that they would soon stop following.",
+    f"""SELECT plate FROM plate_watchlist
+        UNION SELECT plate FROM plate_cases WHERE status = 'open'
+            AND last_conflict_at < (SELECT max(hour) FROM camera_counts) - INTERVAL '{FOLLOW_DAYS // 2} days'
+        ORDER BY plate""",
+)
+
+TABLES = Tables(
+    (
+        CONFLICTS,
+        EVIDENCE,
+        CASES,
+        TRAILS,
+        HITS,
+        FAULTS,
+        FAULT_DAYS,
+        ROAD_COUNTS,
+        CAMERA_COUNTS,
+        WATCHLIST,
+        DECISIONS,
+        OVERLAYS,
+        SIGHTING_QUEUE,
+        HOUR_QUEUE,
+    ),
+    (WATCHED,),
+)
