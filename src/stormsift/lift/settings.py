@@ -1,5 +1,17 @@
+"""The `[lift]` section of the settings."""
+
+from pydantic import Field
+
 from stormsift.settings.pipeline import PipelineSettings
+from stormsift.settings.types import Duration, FilePath, TableLocation, duration
 
 
 class Settings(PipelineSettings):
-    pass
+    rules: FilePath | None = None
+    """The rule file. By default, the ship-lift rules that come with Stormsift."""
+    sensors: TableLocation | None = None
+    """A table of `sensor`, `group`, `type` and, optionally, `site`. It fills in what a record leaves out."""
+    order_expiry: Duration = duration("30s")
+    """How long after its match an order may still be published."""
+    max_waiting: int = Field(default=1_000_000, ge=1, le=100_000_000)
+    """The most that one operator of a rule keeps waiting at one site. A record past it goes to `rejects`."""
