@@ -1,0 +1,34 @@
+"""Finds a topology's processes among those of one cluster."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+WORKER = "org.apache.storm.daemon.worker.Worker"
+LOG_WRITER = "org.apache.storm.LogWriter"
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A worker JVM."""
+
+    process: psutil.Process
+    topology: str
+    port: int
+    log: Path
+
+
+def find_workers(processes: list[psutil.Process], topology: str, logs: Path) -> list[Worker]:
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            command = process.cmdline()
+            if WORKER in command and LOG_WRITER not in command:
+                run, port = command[command.index(WORKER) + 1], command[-2]
+                if run.rsplit("-", 2)[0] == topology:  # Nimbus appends a counter and a time to the name
+                    found.append(
+                        Worker(process, run, int(port), logs / "workers-artifacts" / run / port / "worker.log")
+                    )
+    return sorted(found, key=lambda worker: worker.port)

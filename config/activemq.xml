@@ -1,0 +1,128 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  ActiveMQ Classic for Stormsift. Names in capitals come from the environment; what follows a colon is the default.
+  docs/deployment.md says which of these settings a broker of your own needs.
+-->
+<beans xmlns="http://www.springframework.org/schema/beans"
+       xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+       xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans.xsd
+                           http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
+
+  <bean class="org.springframework.context.support.PropertySourcesPlaceholderConfigurer">
+    <property name="properties">
+      <props>
+        <prop key="inputs">stormsift.plates.>,stormsift.rfid.>,stormsift.telemetry.>,stormsift.lift.></prop>
+        <prop key="outputs">stormsift.alerts.>,stormsift.orders.>,stormsift.tags.></prop>
+        <!-- Without tcpNoDelay, small frames wait up to 40 ms. -->
+        <prop key="options">transport.tcpNoDelay=true&amp;wireFormat.maxFrameSize=33554432&amp;maximumConnections=2000</prop>
+      </props>
+    </property>
+  </bean>
+
+  <broker xmlns="http://activemq.apache.org/schema/core" brokerName="stormsift" dataDirectory="${activemq.data}"
+          useJmx="false" advisorySupport="false" populateJMSXUserID="true" useAuthenticatedPrincipalForJMSXUserID="true">
+
+    <!-- Declared here because devices and readers may not create queues. -->
+    <destinations>
+      <queue physicalName="stormsift.plates"/>
+      <queue physicalName="stormsift.rfid"/>
+      <queue physicalName="stormsift.telemetry"/>
+      <queue physicalName="stormsift.lift"/>
+      <queue physicalName="stormsift.alerts"/>
+      <queue physicalName="stormsift.orders"/>
+      <queue physicalName="stormsift.tags"/>
+    </destinations>
+
+    <!-- MQTT's stormsift/rfid/dock/3 is the topic stormsift.rfid.dock.3. A final ">" also matches nothing. -->
+    <destinationInterceptors>
+      <virtualDestinationInterceptor>
+        <virtualDestinations>
+          <compositeTopic name="stormsift.plates.>"><forwardTo><queue physicalName="stormsift.plates"/></forwardTo></compositeTopic>
+          <compositeTopic name="stormsift.rfid.>"><forwardTo><queue physicalName="stormsift.rfid"/></forwardTo></compositeTopic>
+          <compositeTopic name="stormsift.telemetry.>"><forwardTo><queue physicalName="stormsift.telemetry"/></forwardTo></compositeTopic>
+          <compositeTopic name="stormsift.lift.>"><forwardTo><queue physicalName="stormsift.lift"/></forwardTo></compositeTopic>
+        </virtualDestinations>
+      </virtualDestinationInterceptor>
+    </destinationInterceptors>
+
+    <destinationPolicy>
+      <policyMap>
+        <policyEntries>
+          <!--
+            strictOrderDispatch keeps redelivered messages ahead of newer ones. A backlog is dispatched a page at a
+            time whatever the prefetch, hence the large page. Past memoryLimit, messages wait on disk.
+          -->
+          <policyEntry queue=">" strictOrderDispatch="true" maxPageSize="10000" memoryLimit="128mb" producerFlowControl="false">
+            <deadLetterStrategy><sharedDeadLetterStrategy processExpired="false"/></deadLetterStrategy>
+          </policyEntry>
+          <!-- Unread output must not take the memory that intake needs. -->
+          <policyEntry queue="${outputs}" strictOrderDispatch="true" maxPageSize="1000" maxExpirePageSize="10000"
+                       memoryLimit="16mb" producerFlowControl="false">
+            <deadLetterStrategy><sharedDeadLetterStrategy processExpired="false"/></deadLetterStrategy>
+          </policyEntry>
+        </policyEntries>
+      </policyMap>
+    </destinationPolicy>
+
+    <!-- Output has its own journal: in a shared one, each unread alert would pin a whole file of consumed input. -->
+    <persistenceAdapter>
+      <mKahaDB directory="${activemq.data}/kahadb">
+        <filteredPersistenceAdapters>
+          <filteredKahaDB queue="${outputs}">
+            <persistenceAdapter><kahaDB directory="${activemq.data}/kahadb/output"/></persistenceAdapter>
+            <usage><storeUsage limit="${BROKER_OUTPUT_LIMIT:4gb}"/></usage>
+          </filteredKahaDB>
+          <filteredKahaDB>
+            <persistenceAdapter><kahaDB directory="${activemq.data}/kahadb/input"/></persistenceAdapter>
+          </filteredKahaDB>
+        </filteredPersistenceAdapters>
+      </mKahaDB>
+    </persistenceAdapter>
+
+    <plugins>
+      <!-- Overwrites the sender's "timestamp" header with the time of arrival. -->
+      <timeStampingBrokerPlugin/>
+      <!-- Queue depths, for `stormsift status`. Listed before the next two, so that they guard it. -->
+      <statisticsBrokerPlugin/>
+      <simpleAuthenticationPlugin>
+        <users>
+          <authenticationUser username="stormsift" password="${BROKER_PASSWORD}" groups="service"/>
+          <authenticationUser username="device" password="${BROKER_DEVICE_PASSWORD}" groups="devices"/>
+          <authenticationUser username="reader" password="${BROKER_READER_PASSWORD}" groups="readers"/>
+        </users>
+      </simpleAuthenticationPlugin>
+      <authorizationPlugin>
+        <map>
+          <authorizationMap>
+            <authorizationEntries>
+              <authorizationEntry queue="stormsift.>,ActiveMQ.Statistics.>,ActiveMQ.DLQ" read="service" write="service" admin="service"/>
+              <authorizationEntry queue="${inputs}" write="devices"/>
+              <authorizationEntry topic="${inputs}" write="service,devices" admin="service,devices"/>
+              <authorizationEntry queue="${outputs}" read="readers"/>
+              <!-- Every OpenWire client subscribes to these two on connecting. -->
+              <authorizationEntry topic="ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic"
+                                  read="service,devices,readers" admin="service,devices,readers"/>
+            </authorizationEntries>
+            <tempDestinationAuthorizationEntry>
+              <tempDestinationAuthorizationEntry read="service" write="service" admin="service"/>
+            </tempDestinationAuthorizationEntry>
+          </authorizationMap>
+        </map>
+      </authorizationPlugin>
+    </plugins>
+
+    <systemUsage>
+      <systemUsage>
+        <memoryUsage><memoryUsage percentOfJvmHeap="70"/></memoryUsage>
+        <storeUsage><storeUsage limit="100gb"/></storeUsage>
+        <tempUsage><tempUsage limit="10gb"/></tempUsage>
+      </systemUsage>
+    </systemUsage>
+
+    <transportConnectors>
+      <transportConnector name="openwire" uri="${BROKER_OPENWIRE:tcp://127.0.0.1:61616}?${options}"/>
+      <transportConnector name="mqtt" uri="${BROKER_MQTT:mqtt://127.0.0.1:1883}?${options}"/>
+      <transportConnector name="stomp" uri="${BROKER_STOMP:stomp://127.0.0.1:61613}?${options}&amp;transport.hbGracePeriodMultiplier=1.5"/>
+    </transportConnectors>
+  </broker>
+</beans>

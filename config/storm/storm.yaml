@@ -1,0 +1,50 @@
+# Storm for Stormsift, tuned for a small machine. Nimbus copies the topology.* keys into each topology at submit.
+
+# Places, as the Compose stack has them. `make cluster` overrides these.
+storm.zookeeper.servers: [zookeeper]
+nimbus.seeds: [nimbus]
+storm.local.dir: /data
+storm.log.dir: /logs
+storm.log4j2.conf.dir: /conf
+supervisor.slots.ports: [6700, 6701, 6702, 6703]
+
+# The daemons do little, so they get the quick compiler and the smallest collector.
+nimbus.childopts: -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1
+supervisor.childopts: -Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1
+ui.childopts: -Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1
+nimbus.thrift.threads: 8
+supervisor.thrift.threads: 4
+storm.metricstore.class: org.apache.storm.metricstore.NoOpMetricStore
+storm.daemon.metrics.reporter.plugins: []
+
+# A worker only passes strings between Python processes, but one string can be many megabytes. No heap dumps: they
+# would hold records.
+worker.childopts: -Xms64m -Xmx1g -XX:+UseSerialGC -XX:+ExitOnOutOfMemoryError -Dlog4j2.disable.jmx=true
+worker.metrics: {}
+# Each worker has a second JVM that relays its stderr. Sending that to the Supervisor's log spares it starting Log4j.
+topology.worker.logwriter.childopts: >-
+  -Xmx32m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dlog4j2.simplelogLevel=INFO
+  -Dlog4j2.loggerContextFactory=org.apache.logging.log4j.simple.SimpleLoggerContextFactory
+
+# Notice a new topology or a dead worker within a second.
+nimbus.monitor.freq.secs: 1
+supervisor.monitor.frequency.secs: 1
+supervisor.heartbeat.frequency.secs: 2
+supervisor.worker.shutdown.sleep.secs: 1
+task.refresh.poll.secs: 1
+executor.metrics.frequency.secs: 2
+storm.nimbus.retry.interval.millis: 500
+storm.messaging.netty.max_wait_ms: 300
+
+# Storm bars a Supervisor for half an hour after three missed rounds. With two of them, that strands topologies.
+blacklist.scheduler.tolerance.time.secs: 10
+blacklist.scheduler.resume.time.secs: 5
+blacklist.scheduler.assume.supervisor.bad.based.on.bad.slot: false
+
+# By default an executor polls a thousand times after each tuple, which takes the cores from Python.
+topology.bolt.wait.progressive.level2.count: 0
+topology.bolt.wait.progressive.level3.sleep.millis: 2
+topology.backpressure.wait.progressive.level2.count: 0
+topology.backpressure.wait.progressive.level3.sleep.millis: 2
+topology.acker.executors: 1
+topology.disable.loadaware.messaging: true

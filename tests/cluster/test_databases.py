@@ -1,0 +1,36 @@
+"""The accounts of PostgreSQL and MongoDB."""
+
+from contextlib import closing
+
+import psycopg2
+import pytest
+from pymongo import MongoClient
+from pymongo.errors import OperationFailure
+
+
+def execute(url, statement):
+    with closing(psycopg2.connect(url)) as connection, connection:
+        cursor = connection.cursor()
+        cursor.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+def test_the_reader_role_only_reads(postgres_url, servers):
+    execute(postgres_url, "CREATE TABLE results AS SELECT 1 AS n; CREATE VIEW seen AS TABLE results")
+    reader = servers.postgres.url(postgres_url.rpartition("/")[2], "reader")
+    assert execute(reader, "TABLE seen") == [(1,)]
+    for statement in ("DELETE FROM results", "DROP TABLE results", "CREATE TABLE mine ()", "TABLE pg_authid"):
+        with pytest.raises(psycopg2.errors.InsufficientPrivilege):
+            execute(reader, statement)
+
+
+def test_postgres_wants_a_password(postgres_url, servers):
+    with pytest.raises(psycopg2.OperationalError, match="password"):
+        execute(servers.postgres.url(role="postgres", password=False), "SELECT 1")
+
+
+def test_mongo_wants_a_password(mongo_url, servers):
+    with MongoClient(mongo_url) as client:
+        client.stormsift.hours.insert_one({"n": 1})
+    with servers.mongo.client(None) as stranger, pytest.raises(OperationFailure, match="authentication"):
+        stranger.stormsift.hours.find_one()
