@@ -17,17 +17,17 @@ class Settings(PipelineSettings):
     max_speed_kmh: float = Field(default=200, gt=0)
     """Turns a distance into a minimum time."""
     complete_network: bool = False
-    """Judge an unlisted pair by the quickest chain of listed roads. Only right if every way between cameras is listed."""
+    """Judge an unlisted pair by the quickest chain of listed roads. Only right if no way is left out."""
     slack: Duration = duration("0s")
     """Taken off every minimum time, for clocks that differ a little."""
     lateness: Duration = duration("10min")
     """How far out of order a stream's sightings may arrive. They do not wait, but are held this much longer."""
-    ignore: list[str] = []
+    ignore: tuple[str, ...] = ()
     """More texts that mean "no plate", beside the usual ones. They are counted and never compared."""
     open_score: float = Field(default=0.5, gt=0, lt=1)
     """The score from which a case is open."""
     alert_score: float = Field(default=0.9, gt=0, le=1)
-    """The score from which an open case's hits go to `stormsift.alerts`. Those of confirmed and listed plates always do."""
+    """The score from which an open case's hits go to `stormsift.alerts`, as confirmed and listed plates' do."""
     fault_share: float = Field(default=0.25, gt=0, le=1)
     """The share of a road's or a camera's traffic, in an hour or a day, whose conflicts make it a road fault."""
     fault_plates: int = Field(default=10, ge=2, le=100)

@@ -1,0 +1,233 @@
+"""The detector: conflicts, the evidence round them, and traffic counts."""
+
+import numpy as np
+import pyarrow as pa
+
+from stormsift.engine.columns import Int32s, Int64s, Rows, frozen, micros
+from stormsift.engine.detector import NEVER, Batch, Detector, References, Results, State
+from stormsift.engine.keys import KeyTable
+from stormsift.plates import compare, tables
+from stormsift.plates.details import Details
+from stormsift.plates.history import (
+    CAMERA,
+    HELD,
+    IGNORED,
+    MOST_HELD,
+    MUTED,
+    SUSPECT,
+    WATCHED,
+    History,
+    in_span,
+)
+from stormsift.plates.network import build_network
+from stormsift.plates.settings import Settings
+from stormsift.plates.text import PLACEHOLDERS, normal_plate
+from stormsift.plates.traffic import Traffic
+from stormsift.settings.types import SECOND
+
+_FEWEST_TO_SHED = 1 << 16
+_NO_PLATES = pa.array([], pa.string())
+_MARKS = (("suspects", SUSPECT, "conflicted_at"), ("overlays", MUTED, "muted_at"))
+_COUNTERS = (("repeated", compare.REPEATS), ("no plate", compare.PLACEHOLDERS), ("overlay text", compare.OVERLAYS))
+
+
+def ignored_plates(settings: Settings) -> pa.Array:
+    return pa.array([normal_plate(text) for text in (*PLACEHOLDERS, *settings.ignore)])
+
+
+class PlateDetector(Detector):
+    """A sighting is held while its time is at least `now` less the window. The kernel never looks at an older one,
+    so when those are really shed makes no difference.
+    """
+
+    def __init__(self, settings: Settings, references: References) -> None:
+        self._settings, self._references = settings, references
+        self._plates, self._cameras = KeyTable(), KeyTable()
+        self._network = build_network(references, settings, self._cameras)
+        self._history, self._details, self._traffic = History(), Details(), Traffic()
+        self._findings = np.empty(16 * compare.ROOM, compare.FINDING)
+        self._now = NEVER
+        self._oldest = -NEVER
+        """No held sighting is older."""
+        self._shed_at = _FEWEST_TO_SHED
+        self._watched: Int32s = np.zeros(0, np.int32)
+        self._flag_plates()
+
+    @property
+    def _horizon(self) -> int:
+        return self._now - self._network.window
+
+    def process(self, batch: Batch, out: Results) -> None:
+        records = batch.records
+        cameras = self._known_cameras(records, out)
+        first_serial = self._details.add(records, batch.time)
+        done = 0
+        while done < records.num_rows:
+            self._now = int(batch.now[done])
+            crowded = len(self._plates) >= self._shed_at and self._oldest < self._horizon
+            if crowded or not self._in_span(batch.time[done], self._now):
+                self._shed()
+            plates = self._plates.ids(records["plate"])
+            self._history.reserve(len(self._plates), detailed=bool(first_serial))
+            self._oldest = min(self._oldest, int(batch.time.min()))
+            new = compare.Sightings(frozen(plates), cameras, frozen(batch.time), frozen(batch.now), first_serial)
+            done = self._compare(new, done, records, out)
+        self._now = int(batch.now[-1])
+        self._details.expire(self._horizon)
+
+    def advance(self, until: Int64s, out: Results, *, ended: bool) -> None:
+        if until[0] > NEVER:
+            self._now = int(until[0]) - (self._settings.lateness if ended else 0)
+            self._details.expire(self._horizon)
+
+    def flush(self, out: Results) -> None:
+        self._traffic.flush(self._cameras, out)
+
+    def reload(self, references: References, out: Results) -> None:
+        if any(references.get(name) is not self._references.get(name) for name in ("roads", "cameras")):
+            network = build_network(references, self._settings, self._cameras)
+            if network.window > self._network.window and self._oldest < self._horizon:
+                self._shed()  # or a longer window would bring expired sightings back
+            self._network = network
+            self._traffic.clear()
+        self._references = references
+        self._flag_plates()
+
+    def snapshot(self) -> State:
+        held = self._shed()
+        plates, headers = self._plates.names(), self._history.headers[: len(self._plates)]
+        state = {
+            "sightings": pa.table(
+                {
+                    "plate": plates.take(held["plate"]),
+                    "camera": self._cameras.names().take(held["tag"] & CAMERA),
+                    "time": np.ascontiguousarray(held["time"]),
+                    "flags": (held["tag"] >> 16).astype(np.uint8),
+                    **self._details.take(held["serial"]),
+                }
+            )
+        }
+        for name, flag, field in _MARKS:
+            marked = np.flatnonzero(headers & flag)
+            state[name] = pa.table({"plate": plates.take(marked), "time": self._history.memory.marks[field][marked]})
+        return state
+
+    def restore(self, state: State) -> None:
+        sightings = state["sightings"].combine_chunks()
+        if sightings.num_rows:
+            rows = sightings.to_batches()[0]
+            held = np.zeros(rows.num_rows, HELD)
+            held["plate"], held["time"] = self._plates.ids(rows["plate"]), micros(rows["time"])
+            known = len(self._cameras)
+            held["tag"] = self._cameras.ids(rows["camera"]) | rows["flags"].to_numpy().astype(np.int32) << 16
+            if len(self._cameras) > known:  # the tables have dropped a camera
+                self._network = build_network(self._references, self._settings, self._cameras)
+            if first_serial := self._details.add(rows, held["time"]):
+                held["serial"] = first_serial + np.arange(len(held))
+            self._now = self._oldest = int(held["time"].min())
+            self._history = History(self._oldest, len(self._plates), detailed=bool(first_serial))
+            self._history.hold(held)
+        for name, flag, field in _MARKS:
+            ids = self._ids(state[name]["plate"].combine_chunks())
+            self._history.headers[ids] |= flag
+            self._history.memory.marks[field][ids] = micros(state[name]["time"])
+        self._flag_plates()
+
+    def _in_span(self, time: int, now: int) -> bool:
+        return in_span(self._history.memory.base, time, now - self._network.window)
+
+    def _ids(self, plates: pa.Array) -> Int32s:
+        ids = self._plates.ids(plates)
+        self._history.reserve(len(self._plates))
+        return ids
+
+    def _flag_plates(self) -> None:
+        ignored = self._ids(ignored_plates(self._settings))
+        self._history.headers[ignored] |= IGNORED
+        self._history.headers[self._watched] &= ~WATCHED
+        watchlist = self._references.get("watchlist")
+        self._watched = self._ids(_NO_PLATES if watchlist is None else watchlist["plate"].combine_chunks())
+        self._history.headers[self._watched] |= WATCHED
+
+    def _known_cameras(self, records: pa.RecordBatch, out: Results) -> Int32s:
+        cameras = self._cameras.find(records["camera"])
+        if not self._network.named.all():
+            cameras = np.where(self._network.named[cameras], cameras, np.int32(-1))
+        if cameras.min() < 0:
+            unknown = records.filter(cameras < 0)
+            details = [f"neither the roads nor the cameras name {name!r}" for name in unknown["camera"].to_pylist()]
+            out.reject(unknown, "unknown camera", details)
+        return frozen(cameras)
+
+    def _compare(self, new: compare.Sightings, done: int, records: pa.RecordBatch, out: Results) -> int:
+        """Take records until there are no more, or one needs a new base time."""
+        counts = np.zeros(4, np.int64)
+        while done < len(new.time) and self._in_span(new.time[done], new.now[done]):
+            self._history.reserve(0)
+            if 2 * (self._traffic.used[0] + compare.ROOM) > len(self._traffic.slots):
+                self._traffic.clear()
+            found = compare.Found(self._findings, counts, self._traffic.slots, self._traffic.used)
+            done = compare.compare(new, done, self._history.memory, self._network, found)
+            if counts[compare.FOUND]:
+                self._emit(self._findings[: counts[compare.FOUND]], records, out)
+                counts[compare.FOUND] = 0
+        for name, place in _COUNTERS:
+            if counts[place]:
+                out.counts[name] += int(counts[place])
+        return done
+
+    def _emit(self, findings: Rows, records: pa.RecordBatch, out: Results) -> None:
+        kinds, cameras = findings["kind"], self._cameras
+
+        def sightings(rows: Rows) -> dict[str, pa.Array]:
+            return {
+                "plate": records["plate"].take(rows["record"]),
+                "camera": cameras.names(rows["camera"].copy()),
+                "time": rows["time"].copy(),
+                **self._details.take(rows["serial"]),
+            }
+
+        if len(rows := findings[kinds == compare.CONFLICT]):
+            conflicts = tables.CONFLICTS.rows(
+                plate=records["plate"].take(rows["record"]),
+                first_camera=cameras.names(rows["camera"].copy()),
+                first_time=rows["time"].copy(),
+                second_camera=cameras.names(rows["second_camera"].copy()),
+                second_time=rows["second_time"].copy(),
+                seconds=(rows["second_time"] - rows["time"]) / SECOND,
+                min_seconds=rows["least"] / SECOND,
+            )
+            out.add(tables.CONFLICTS.name, conflicts)
+        if len(rows := findings[kinds == compare.EVIDENCE]):
+            out.add(tables.EVIDENCE.name, tables.EVIDENCE.rows(**sightings(rows)))
+        if len(rows := findings[kinds >= compare.FOLLOWED]):
+            weighs, taken = rows["kind"] != compare.FOLLOWED, np.zeros(len(rows), np.bool_)
+            out.add(
+                tables.SIGHTING_QUEUE.name, tables.SIGHTING_QUEUE.rows(**sightings(rows), weighs=weighs, taken=taken)
+            )
+        if len(rows := findings[kinds == compare.OVERLAY]):
+            out.add(tables.OVERLAYS.name, tables.OVERLAYS.rows(**sightings(rows)))
+            detail = f"seen over {MOST_HELD} times while held: not compared until a window has passed without it"
+            out.reject(records.take(rows["record"]), "overlay text", detail)
+
+    def _shed(self) -> Rows:
+        """Drop what has expired, renumber the plates and count times from the horizon. Returns what is still held."""
+        old, count, horizon = self._history, len(self._plates), self._horizon
+        held, marks = old.held(count, horizon), old.memory.marks[:count]
+        flags = old.headers[:count] & (SUSPECT | MUTED)
+        flags[marks["conflicted_at"] + compare.FOLLOW < horizon] &= ~SUSPECT
+        flags[marks["muted_at"] < horizon] &= ~MUTED
+        live = flags != 0
+        live[held["plate"]] = True
+        self._plates.keep(live)
+        held["plate"] = (np.cumsum(live, dtype=np.int32) - 1)[held["plate"]]
+
+        count = len(self._plates)
+        self._history = History(horizon, count, detailed=old.detailed)
+        self._history.headers[:count], self._history.memory.marks[:count] = flags[live], marks[live]
+        del old, marks
+        self._history.hold(held)
+        self._oldest, self._shed_at = horizon, max(_FEWEST_TO_SHED, 2 * count)
+        self._watched = self._watched[:0]
+        self._flag_plates()
+        return held

@@ -1,0 +1,98 @@
+"""The plates pipeline, as the shared machinery sees it."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from stormsift.decode.shape import Field, Shape
+from stormsift.engine.detector import Detector, References
+from stormsift.engine.keys import ClockKeys
+from stormsift.engine.pipeline import Pipeline, Reference, Score
+from stormsift.plates.detector import PlateDetector
+from stormsift.plates.folding import normal_plates
+from stormsift.plates.references import CAMERA, CAMERA_FIELDS, ROAD_FIELDS, check_tables
+from stormsift.plates.settings import Settings
+from stormsift.plates.tables import WATCHED
+from stormsift.settings.types import DATABASE_PREFIX
+
+if TYPE_CHECKING:
+    from stormsift.stores.store import Store
+
+_PLATE = Field(
+    "plate", "text", required=True, aliases=("plate_number", "plate_no", "license_plate", "licence_plate", "vrm")
+)
+SHAPE = Shape(
+    (
+        _PLATE,
+        CAMERA,
+        Field("time", "time", required=True, aliases=("timestamp", "datetime", "pass_time")),
+        Field("confidence", "number", lenient=True),
+        Field("plate_color", "text", aliases=("plate_colour",), lenient=True),
+        Field("vehicle_color", "text", aliases=("vehicle_colour",), lenient=True),
+        Field("vehicle_type", "text", lenient=True),
+        Field("image", "text", lenient=True),
+    )
+)
+
+
+class Plates(Pipeline[Settings]):
+    name = "plates"
+    partition = subject = "plate"
+    clock = ()
+
+    def references(self) -> Sequence[Reference]:
+        tables = (("roads", self.settings.roads, ROAD_FIELDS), ("cameras", self.settings.cameras, CAMERA_FIELDS))
+        watchlist = Reference("watchlist", DATABASE_PREFIX + WATCHED.name, (_PLATE,))
+        return [*(Reference(name, location, fields) for name, location, fields in tables if location), watchlist]
+
+    def check(self, references: References) -> None:
+        check_tables(references, self.settings)
+
+    def shape(self, references: References) -> Shape:
+        return SHAPE
+
+    def prepare(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        return records.set_column(records.schema.get_field_index("plate"), "plate", normal_plates(records["plate"]))
+
+    def detector(self, references: References, clocks: ClockKeys) -> Detector:
+        return PlateDetector(self.settings, references)
+
+    def summary(self, store: Store) -> list[str]:
+        conflicts, plates = store.execute("SELECT count(*), count(DISTINCT plate) FROM plate_conflicts")[0]
+        cases = dict(store.execute("SELECT status, count(*) FROM plate_cases GROUP BY status ORDER BY status"))
+        others = "".join(f", {count:,} {status}" for status, count in cases.items() if status != "open")
+        faults = store.execute("SELECT reason FROM road_faults GROUP BY reason ORDER BY sum(conflicts) DESC, reason")
+        return [
+            f"Conflicts: {conflicts:,}, of {plates:,} plates (plate_conflicts)",
+            f"Cases: {cases.get('open', 0):,} open{others} (plate_cases)",
+            f"Hits: {store.value('SELECT count(*) FROM plate_hits'):,} (plate_hits)",
+            f"Road faults: {len(faults):,} (road_faults)",
+            *(f"  {reason}" for (reason,) in faults[:3]),
+        ]
+
+    @classmethod
+    def simulate(cls, folder: Path, records: int, seed: int) -> None:
+        from stormsift.plates.simulator import simulate
+
+        simulate(folder, records, seed)
+
+    def score(self, store: Store, folder: Path) -> list[Score]:
+        with (folder / "truth.csv").open(encoding="utf-8", newline="") as file:
+            truth = list(csv.DictReader(file))
+        scores = []
+        for kind, what, query in (
+            ("clone", "cloned plates", "SELECT plate FROM plate_cases WHERE status = 'open'"),
+            ("wrong clock", "cameras with a wrong clock", "SELECT coalesce(camera, from_camera) FROM road_faults"),
+        ):
+            planted = {row["name"] for row in truth if row["kind"] == kind}
+            found = {name for (name,) in store.execute(query)}
+            scores.append(Score(what, len(planted), len(found & planted), len(found - planted)))
+        return scores
+
+
+PIPELINE = Plates
