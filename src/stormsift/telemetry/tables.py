@@ -76,6 +76,9 @@ SERIES = Table(
     time="last_time",
 )
 
+REDRAWN = "_redrawn"
+"""Never stored: `device, since, until` of the stretches of line that moved, whose hour documents are then due."""
+
 _POINTS = View(
     "telemetry_points",
     "Every stored point: `device, metric, time, value, after_gap`, and `kind` (`line`; `tail`, not yet final; `late`).",

@@ -1,0 +1,67 @@
+"""Compression before sending, for `send --compress`. `sensor.Encoder` does the same on a small device."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from stormsift.engine.columns import Rows
+from stormsift.engine.keys import ClockKeys
+from stormsift.telemetry.compressor import Compressor
+from stormsift.telemetry.readings import BESIDE, FIRST, LATE, NEXT, SECOND_VALUE
+from stormsift.telemetry.records import SERIES_KEY, readings_of
+from stormsift.telemetry.rules import rules_for
+from stormsift.telemetry.sensor import KINDS, POINT_FIELD
+from stormsift.telemetry.settings import Settings
+
+_MARKS = pa.array([None, *KINDS])
+
+
+class _Sender:
+    def __init__(self, settings: Settings, schema: pa.Schema) -> None:
+        self._settings, self._schema = settings, schema
+        self._keys, self._compressor = ClockKeys(SERIES_KEY), Compressor(settings)
+
+    def take(self, records: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        compressor, marked = self._compressor, records[POINT_FIELD].is_valid()
+        yield records.filter(marked)
+        if marked.true_count:
+            records = records.filter(records[POINT_FIELD].is_null())
+        ids = self._keys.ids(records)
+        if len(self._keys) > compressor.size:
+            names = self._keys.names(np.arange(compressor.size, len(self._keys)))
+            compressor.add(rules_for(self._settings, names["device"], names["metric"]))
+        fates = compressor.take(readings_of(records, ids))
+        yield self._records(compressor.collect().points)
+        beside = records.filter((fates == LATE) | (fates == SECOND_VALUE))
+        marks = _MARKS.take(np.full(beside.num_rows, BESIDE))
+        yield beside.set_column(self._schema.get_field_index(POINT_FIELD), POINT_FIELD, marks)
+
+    def finish(self) -> pa.RecordBatch:
+        everyone = np.arange(self._compressor.size, dtype=np.int32)
+        return self._records(self._compressor.tails(everyone, ended=True).drawn.points)
+
+    def _records(self, points: Rows) -> pa.RecordBatch:
+        points = points[np.argsort(points["time"], kind="stable")]
+        columns = self._keys.names(points["id"].copy()) | {name: points[name].copy() for name in ("time", "value")}
+        columns[POINT_FIELD] = _MARKS.take(np.where(points["after_gap"], FIRST, NEXT))
+        return pa.record_batch(
+            [
+                pa.array(columns[f.name], f.type) if f.name in columns else pa.nulls(len(points), f.type)
+                for f in self._schema
+            ],
+            schema=self._schema,
+        )
+
+
+def compress(settings: Settings, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Time-ordered readings as the points that the pipeline would store, in time order within each series.
+
+    Records that already are points pass through.
+    """
+    sender = None
+    for records in batches:
+        sender = sender or _Sender(settings, records.schema)
+        yield from (batch for batch in sender.take(records) if batch.num_rows)
+    if sender and (tails := sender.finish()).num_rows:
+        yield tails

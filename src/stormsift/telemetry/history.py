@@ -1,0 +1,197 @@
+"""Reading a stored series back. Every method returns an Arrow table, and none makes up a value where there is no line."""
+
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.decode.shape import TIME
+from stormsift.engine.columns import Floats, Int64s, micros, numbers
+from stormsift.errors import UsageError
+from stormsift.settings.types import parse_duration
+from stormsift.stores.store import Store
+from stormsift.telemetry.curves import Line
+from stormsift.telemetry.settings import HIGHEST_DEGREE
+
+Instant = datetime | int | None
+"""A datetime with a zone, or microseconds since 1970. None is the series' own start or end."""
+Length = str | int
+"""Text such as "15min", or microseconds."""
+
+MOST_ROWS = 20_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_OURS = "device = ? AND metric = ?"
+_COLUMNS = "time, value, after_gap, kind"
+
+
+def as_datetime(time: int) -> datetime:
+    return _EPOCH + int(time) * _MICROSECOND
+
+
+def as_micros(time: datetime | int) -> int:
+    return (time - _EPOCH) // _MICROSECOND if isinstance(time, datetime) else time
+
+
+def _length(given: Length) -> int:
+    try:
+        length = parse_duration(given) if isinstance(given, str) else given
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    if length <= 0:
+        raise UsageError("A spacing or a stretch must be longer than 0s.")
+    return length
+
+
+def _instants(first: int, last: int, every: int) -> Int64s:
+    if (count := (last - first) // every + 1) > MOST_ROWS:
+        raise UsageError(
+            f"That is {count:,} rows, and at most {MOST_ROWS:,} are made. Narrow the range or widen the step."
+        )
+    return np.arange(first, last + 1, every, dtype=np.int64)
+
+
+def _values(times: Int64s, values: Floats, name: str = "value") -> pa.Table:
+    return pa.table({"time": pa.array(times, TIME), name: pa.array(values, from_pandas=True)})
+
+
+class History:
+    """One device's metric. Ranges include both ends."""
+
+    def __init__(self, store: Store, device: str, metric: str) -> None:
+        self._store, self._key = store, [device, metric]
+        rows = store.arrow(f"SELECT * FROM telemetry_series WHERE {_OURS}", self._key).to_pylist()
+        if not rows:
+            raise UsageError(f"There is no metric {metric!r} of device {device!r}. {self._suggestion(device, metric)}")
+        self.about: dict[str, Any] = rows[0]
+        """Its row of `telemetry_series`."""
+
+    def points(self, start: Instant = None, end: Instant = None) -> pa.Table:
+        """`time, value, after_gap, kind` as stored, with the line's next point on either side of the range."""
+        first, last = self._range(start, end)
+        return self._with_neighbours(self._inside(first, last), first, last)
+
+    def grid(self, every: Length, start: Instant = None, end: Instant = None) -> pa.Table:
+        """`time, value` at regular instants: from `start`, or else on whole multiples of `every`.
+
+        A late reading shows at its own instant, unless it is a second value.
+        """
+        times, (first, last) = self._grid_times(every, start, end), self._range(start, end)
+        values = self._line(first, last).at(times)
+        late = self._store.arrow(
+            f"SELECT time, max(value) AS value FROM telemetry_late"
+            f" WHERE {_OURS} AND time BETWEEN ? AND ? AND NOT second_value GROUP BY time",
+            self._between(first, last),
+        )
+        _, on_grid, of_late = np.intersect1d(times, micros(late["time"]), assume_unique=True, return_indices=True)
+        values[on_grid] = numbers(late["value"])[of_late]
+        return _values(times, values)
+
+    def averages(self, every: Length | None = None, start: Instant = None, end: Instant = None) -> pa.Table:
+        """`time, avg, coverage` for each period of `every`, or for the whole range.
+
+        `avg` is the line's mean over the time that it covers, and `coverage` is that time's share of the period.
+        """
+        first, last = self._range(start, end)
+        if every is not None and end is None:
+            origin = 0 if start is None else first
+            last += (origin - last) % _length(every)
+        edges = self._edges(every, first, last, aligned=start is None)
+        means, covered = self._line(int(edges[0]), last).means(edges)
+        return _values(edges[:-1], means, "avg").append_column("coverage", pa.array(covered / np.diff(edges)))
+
+    def fit(
+        self, every: Length, start: Instant = None, end: Instant = None, degree: int = 4, stretch: Length | None = None
+    ) -> pa.Table:
+        """As `grid`, from one least-squares polynomial over the range, or one per `stretch` of it."""
+        if not 0 <= degree <= HIGHEST_DEGREE:
+            raise UsageError(f"The degree must be from 0 to {HIGHEST_DEGREE}.")
+        times, (first, last) = self._grid_times(every, start, end), self._range(start, end)
+        edges = self._edges(stretch, first, last, aligned=start is None).clip(first)
+        return _values(times, self._line(first, last).fitted(edges, degree, times))
+
+    def trend(self, start: Instant = None, end: Instant = None, degree: int = 4, samples: int = 200) -> pa.Table:
+        """`fit` over the range, at about this many instants."""
+        first, last = self._range(start, end)
+        return self.fit(max(1, (last - first) // max(1, samples - 1)), first, last, degree)
+
+    def gaps(self, start: Instant = None, end: Instant = None, limit: int = 1000) -> pa.Table:
+        """`start, end` of the first breaks in the line that reach into the range."""
+        line = self._line(*self._range(start, end))
+        after = np.flatnonzero(line.after_gap[1:])[:limit] + 1
+        return pa.table({"start": pa.array(line.time[after - 1], TIME), "end": pa.array(line.time[after], TIME)})
+
+    def plot(self, start: Instant = None, end: Instant = None, width: int = 1000) -> pa.Table:
+        """As `points`, thinned to what `width` pixels can show: each one's first, last, least and greatest."""
+        first, last = self._range(start, end)
+        inside = self._inside(first, last)
+        if inside.num_rows > 4 * width:
+            late, pixel = pc.equal(inside["kind"], "late"), (last - first) // width + 1
+            inside = pa.concat_tables(_thinned(inside.filter(part), pixel) for part in (pc.invert(late), late))
+        return self._with_neighbours(inside, first, last)
+
+    def _suggestion(self, device: str, metric: str) -> str:
+        metrics = self._store.execute("SELECT metric FROM telemetry_series WHERE device = ? ORDER BY 1", [device])
+        known = metrics or self._store.execute("SELECT DISTINCT device FROM telemetry_series ORDER BY 1 LIMIT 10000")
+        nearest = get_close_matches(metric if metrics else device, [name for (name,) in known], 8, 0)
+        return (
+            f"{'Its metrics' if metrics else 'Devices'} include: {', '.join(nearest)}." if known else "None is stored."
+        )
+
+    def _range(self, start: Instant, end: Instant) -> tuple[int, int]:
+        first = as_micros(self.about["first_time"] if start is None else start)
+        last = as_micros(self.about["last_time"] if end is None else end)
+        if first > last and start is not None and end is not None:
+            raise UsageError("The range ends before it starts.")
+        return (min(first, last), last) if start is None else (first, max(first, last))
+
+    def _grid_times(self, every: Length, start: Instant, end: Instant) -> Int64s:
+        (first, last), step = self._range(start, end), _length(every)
+        return _instants(first + (-first % step if start is None else 0), last, step)
+
+    def _edges(self, every: Length | None, first: int, last: int, *, aligned: bool) -> Int64s:
+        last = max(last, first + 1)
+        if every is None:
+            return np.array([first, last])
+        step = _length(every)
+        return np.append(_instants(first - (first % step if aligned else 0), last - 1, step), last)
+
+    def _between(self, first: int, last: int) -> list[Any]:
+        return [*self._key, as_datetime(first), as_datetime(last)]
+
+    def _inside(self, first: int, last: int) -> pa.Table:
+        select = f"SELECT {_COLUMNS} FROM telemetry_points WHERE {_OURS} AND time BETWEEN ? AND ?"
+        return _in_order(self._store.arrow(select, self._between(first, last)))
+
+    def _with_neighbours(self, inside: pa.Table, first: int, last: int) -> pa.Table:
+        parts, on_line = [inside], micros(inside.filter(pc.not_equal(inside["kind"], "late"))["time"])
+        for edge, own, side in (
+            (first, "first_time", "< ? ORDER BY time DESC"),
+            (last, "last_time", "> ? ORDER BY time"),
+        ):
+            if edge not in on_line and edge != as_micros(self.about[own]):
+                select = f"SELECT {_COLUMNS} FROM telemetry_points WHERE {_OURS} AND kind <> 'late' AND time {side}"
+                parts.append(self._store.arrow(f"{select} LIMIT 1", [*self._key, as_datetime(edge)]))
+        return _in_order(pa.concat_tables(parts))
+
+    def _line(self, first: int, last: int) -> Line:
+        points = self.points(first, last)
+        return Line.of(points.filter(pc.not_equal(points["kind"], "late")))
+
+
+def _in_order(points: pa.Table) -> pa.Table:
+    return points.sort_by([("time", "ascending"), ("kind", "descending"), ("value", "ascending")])
+
+
+def _thinned(points: pa.Table, pixel: int) -> pa.Table:
+    """A gap stays if it crosses from one pixel to another, as only then can it be seen."""
+    if not points.num_rows:
+        return points
+    pixels = micros(points["time"]) // pixel
+    firsts = np.flatnonzero(np.diff(pixels, prepend=pixels[0] - 1))
+    lasts = np.append(firsts[1:], len(pixels)) - 1
+    by_value = np.lexsort((numbers(points["value"]), pixels))
+    return points.take(np.unique([firsts, lasts, by_value[firsts], by_value[lasts]]))

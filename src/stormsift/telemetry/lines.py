@@ -1,0 +1,69 @@
+"""Drawing a series' line through its readings, by whichever method applies."""
+
+import math
+
+from stormsift.engine.jit import inline, kernel
+from stormsift.telemetry import tight
+from stormsift.telemetry.state import DOOR, EXACT, NO_LINE, SENDER, STEPS, TIGHT, Output, Record, put_point
+
+SMALLEST_TOLERANCE = 1e-250
+LARGEST_VALUE = 1e250
+"""Outside these, a slope or its product with a time could leave the range of floats, so readings are kept exactly."""
+
+
+@inline
+def method_for(s: Record, value: float) -> int:
+    method: int = s.wanted_method
+    if method == STEPS or (s.on_off and method != DOOR):
+        return STEPS
+    tolerance = s.wanted_tolerance
+    largest = min(tolerance * tight.LARGEST_RATIO, LARGEST_VALUE) if method == TIGHT else LARGEST_VALUE
+    return method if SMALLEST_TOLERANCE <= tolerance and abs(value) <= largest else EXACT
+
+
+@inline
+def _swing_door(s: Record, upper: Record, lower: Record, out: Output, time: int, value: float) -> None:
+    """The paper's method. It uses only the doors' slopes, which hinge above and below the last stored point."""
+    rise, run = value - s.drawn_value, time - s.drawn_time
+    upper.slope = min(upper.slope, (rise + s.tolerance) / run)
+    lower.slope = min(lower.slope, (s.tolerance - rise) / run)
+    if -lower.slope > upper.slope:
+        put_point(s, out, s.tip_time, s.tip_value)
+        rise, run = value - s.tip_value, time - s.tip_time
+        upper.slope, lower.slope = (rise + s.tolerance) / run, (s.tolerance - rise) / run
+
+
+@kernel
+def end_line(s: Record, upper: Record, lower: Record, out: Output) -> None:
+    """Store the points that carry the open line, if there is one, to its tip."""
+    if s.method == TIGHT:
+        tight.end(s, upper, lower, out)
+    elif s.method != NO_LINE and s.drawn_time < s.tip_time:
+        put_point(s, out, s.tip_time, s.tip_value)
+    s.method = NO_LINE
+
+
+@kernel
+def draw(s: Record, upper: Record, lower: Record, out: Output, time: int, value: float, method: int) -> None:
+    """Carry the line on to a reading, or to a point that its sender has already chosen."""
+    tolerance = min(s.wanted_tolerance, LARGEST_VALUE)
+    if method != s.method or tolerance != s.tolerance:
+        end_line(s, upper, lower, out)
+        s.method, s.shown_method, s.tolerance = method, method, tolerance
+        if method >= DOOR:
+            s.widest_tolerance = max(s.widest_tolerance, s.wanted_tolerance)
+        if method == TIGHT:
+            tight.begin(s, upper, lower, time, value)
+        else:
+            upper.slope = lower.slope = math.inf
+            put_point(s, out, time, value)
+    elif method == TIGHT:
+        tight.extend(s, upper, lower, out, time, value)
+    elif method == DOOR:
+        _swing_door(s, upper, lower, out, time, value)
+    elif method == SENDER or value != s.tip_value:
+        held_until = time - 1 if method == STEPS else s.tip_time
+        if held_until > s.drawn_time:
+            put_point(s, out, held_until, s.tip_value)
+        put_point(s, out, time, value)
+    s.tip_time, s.tip_value = time, value

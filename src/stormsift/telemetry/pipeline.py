@@ -1,0 +1,74 @@
+"""The telemetry pipeline, as the shared machinery sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stormsift.decode.shape import Shape
+from stormsift.engine.detector import Detector, References, Results
+from stormsift.engine.keys import ClockKeys
+from stormsift.engine.pipeline import Outgoing, Pipeline, Score
+from stormsift.telemetry import documents
+from stormsift.telemetry.advice import advice
+from stormsift.telemetry.detector import TelemetryDetector
+from stormsift.telemetry.records import SERIES_KEY, SHAPE
+from stormsift.telemetry.settings import Settings
+
+if TYPE_CHECKING:
+    from pymongo.database import Database
+
+    from stormsift.stores.store import Store
+
+
+class Telemetry(Pipeline[Settings]):
+    name = "telemetry"
+    partition = "device"
+    clock = SERIES_KEY
+
+    def shape(self, references: References) -> Shape:
+        return SHAPE
+
+    def detector(self, references: References, clocks: ClockKeys) -> Detector:
+        return TelemetryDetector(self.settings, clocks)
+
+    def outgoing(self, results: Results) -> Iterable[Outgoing]:
+        return documents.due_documents(results)
+
+    def mirror(self, store: Store, mongo: Database[Any], due: Sequence[tuple[Outgoing, int]]) -> None:
+        documents.write_documents(self.settings, store, mongo, due)
+
+    def summary(self, store: Store) -> list[str]:
+        series, exact, readings, points, gaps, late = (
+            int(total or 0)
+            for total in store.execute(
+                "SELECT count(*), count(*) FILTER (WHERE method = 'exact'),"
+                " sum(readings), sum(points), sum(gaps), sum(late) FROM telemetry_series"
+            )[0]
+        )
+        if not series:
+            return ["No series has a value."]
+        lines = [
+            f"{readings:,} readings of {series:,} series are stored as {points:,} points ({points / readings:.1%}).",
+            f"Gaps: {gaps:,}. Late readings and second values: {late:,}.",
+        ]
+        if exact:
+            lines.append(
+                f"Kept exactly, for want of a tolerance: {exact:,} series. `stormsift tolerance` helps choose."
+            )
+        return lines + advice(store, self.settings)
+
+    @classmethod
+    def simulate(cls, folder: Path, records: int, seed: int) -> None:
+        from stormsift.telemetry.simulator import simulate
+
+        simulate(folder, records, seed)
+
+    def score(self, store: Store, folder: Path) -> list[Score]:
+        from stormsift.telemetry.scoring import score
+
+        return score(self, store, folder)
+
+
+PIPELINE = Telemetry

@@ -1,0 +1,32 @@
+"""Telemetry records as the decoder gives them, and as the kernels take them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.decode.shape import Field, Shape
+from stormsift.engine.columns import Int32s, Int64s, frozen, micros, numbers
+from stormsift.telemetry.readings import RAW, UNKNOWN, Readings
+from stormsift.telemetry.sensor import KINDS, POINT_FIELD
+
+SHAPE = Shape(
+    (
+        Field("device", "text", required=True, aliases=("device_id",)),
+        Field("metric", "text", required=True),
+        Field("time", "time", required=True, aliases=("timestamp", "datetime", "date", "ts")),
+        Field("value", "number"),
+        Field(POINT_FIELD, "text"),
+    ),
+    rest="metrics",
+)
+SERIES_KEY = ("device", "metric")
+
+
+def readings_of(records: pa.RecordBatch, ids: Int32s, now: Int64s | None = None) -> Readings:
+    """Without `now`, the records must be in time order."""
+    marks, kind = records[POINT_FIELD], np.full(records.num_rows, RAW, np.int8)
+    if marks.null_count < len(marks):
+        known = pc.add(pc.index_in(marks, pa.array(KINDS)), 1).fill_null(UNKNOWN)
+        kind[:] = pc.if_else(marks.is_valid(), known, RAW).to_numpy()
+    time = micros(records["time"])
+    return Readings(frozen(ids), time, time if now is None else frozen(now), numbers(records["value"]), frozen(kind))
