@@ -24,6 +24,7 @@ from cluster.programs import HERE, ClusterError
 from cluster.service import Service
 from cluster.site import SUPERVISORS, USUAL_PORTS, Site, write_private
 from cluster.storm import Nimbus, Supervisor, ZooKeeper, nimbus_client
+from cluster.workers import Worker, find_workers
 
 START_SECONDS = 240
 SUPERVISORD = """\
@@ -109,6 +110,16 @@ class Cluster:
         keeper = psutil.Process(self._rpc.getPID())
         return [keeper, *keeper.children(recursive=True)]
 
+    def workers(self, topology: str) -> list[Worker]:
+        return find_workers(self.processes(), topology, self.site.logs)
+
+    def tasks(self, topology: str, component: str) -> list[psutil.Process]:
+        """The live Python processes of a spout or bolt, in the order of their task ids."""
+        tasks = {
+            task: process for worker in self.workers(topology) for task, process in worker.tasks(component).items()
+        }
+        return [tasks[task] for task in sorted(tasks)]
+
     def nimbus(self) -> contextlib.AbstractContextManager[Any]:
         """A Thrift client."""
         return nimbus_client(self.site)
@@ -191,7 +202,8 @@ class Cluster:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                start_new_session=self.lasting,
+                process_group=None if self.lasting else 0,  # Ctrl-C is for the caller, which then stops it in order
             )
         _wait(lambda: self.running or child.poll() is not None, "supervisord did not start")
         if not self.running:

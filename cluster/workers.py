@@ -1,6 +1,7 @@
 """Finds a topology's processes among those of one cluster."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import psutil
 
 WORKER = "org.apache.storm.daemon.worker.Worker"
 LOG_WRITER = "org.apache.storm.LogWriter"
+LAUNCH = re.compile(
+    r"\[Thread-\d+-(?P<component>\S+)-executor\[(?P<task>\d+), \d+]] Launched subprocess with pid (?P<pid>\d+)"
+)
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,17 @@ class Worker:
     topology: str
     port: int
     log: Path
+
+    def tasks(self, component: str) -> dict[int, psutil.Process]:
+        """The component's live Python processes in this worker, by task id. Only the log says which is which."""
+        with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
+            children = {child.pid: child for child in self.process.children()}
+            return {
+                int(launch["task"]): children[int(launch["pid"])]
+                for launch in LAUNCH.finditer(self.log.read_text(errors="replace"))
+                if launch["component"] == component and int(launch["pid"]) in children
+            }
+        return {}
 
 
 def find_workers(processes: list[psutil.Process], topology: str, logs: Path) -> list[Worker]:
