@@ -1,0 +1,1 @@
+"""The web console, the JSON API beneath it, and the endpoints for monitoring."""

@@ -1,0 +1,57 @@
+"""Who may come in: the token, and the browser sessions that it opens."""
+
+import hmac
+import time
+from ipaddress import ip_address
+
+from starlette.requests import HTTPConnection
+
+from stormsift.errors import UsageError
+from stormsift.settings.services import Console, read_secret
+
+COOKIE = "stormsift_session"
+SESSION_SECONDS = 12 * 3600
+SHORTEST_TOKEN = 16
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Access:
+    def __init__(self, console: Console) -> None:
+        token = read_secret(console.token, console.token_file)
+        if token is None and not is_loopback(console.host):
+            raise UsageError(
+                f"The console shows personal data, so it listens on {console.host!r} only with a token. "
+                "Set console.token_file, or console.host to 127.0.0.1."
+            )
+        if token is not None and len(token) < SHORTEST_TOKEN:
+            raise UsageError(
+                f"The console's token must have at least {SHORTEST_TOKEN} characters. `openssl rand -hex 24` makes one."
+            )
+        self._token = (token or "").encode()
+        self.needs_token = token is not None
+
+    def is_token(self, given: str) -> bool:
+        return self.needs_token and hmac.compare_digest(given.encode(), self._token)
+
+    def open_session(self) -> str:
+        """A cookie's value. It is signed rather than stored, so it outlasts a restart but not a change of token."""
+        expiry = str(int(time.time()) + SESSION_SECONDS)
+        return f"{expiry}.{self._sign(expiry)}"
+
+    def admits(self, request: HTTPConnection) -> bool:
+        if not self.needs_token:
+            return True
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return self.is_token(given)
+        expiry, _, signature = request.cookies.get(COOKIE, "").partition(".")
+        return hmac.compare_digest(signature.encode(), self._sign(expiry).encode()) and int(expiry) > time.time()
+
+    def _sign(self, expiry: str) -> str:
+        return hmac.new(self._token, f"session until {expiry}".encode(), "sha256").hexdigest()

@@ -1,0 +1,107 @@
+"""The web application, and the server that runs it."""
+
+import mimetypes
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from stormsift import __version__, intake
+from stormsift.cli.common import note
+from stormsift.console import monitoring
+from stormsift.console.access import Access
+from stormsift.console.answers import Json
+from stormsift.console.api import lift, overview, plates, rfid, session, telemetry
+from stormsift.console.database import Database, NotReadyError
+from stormsift.console.guards import Guard, content_policy, problem
+from stormsift.errors import StormsiftError, UsageError
+from stormsift.settings.model import Settings
+
+STATIC = Path(__file__).with_name("static")
+
+
+def create_app(settings: Settings) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from another site, so the console has one of its own.
+    app = FastAPI(
+        title="Stormsift",
+        version=__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        default_response_class=Json,
+        redirect_slashes=False,
+    )
+    app.state.access = Access(settings.console)
+    app.state.database = Database(settings)
+    app.add_middleware(Guard, access=app.state.access, policy=content_policy(settings.console.tiles))
+    _explain_errors(app)
+    for module in (session, overview, plates, rfid, telemetry, lift):
+        app.include_router(module.router, prefix="/api")
+    app.include_router(monitoring.router)
+    app.include_router(intake.router(settings))
+    # Windows may have .js registered as plain text, which browsers refuse to run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_route("/", lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
+    return app
+
+
+def _explain_errors(app: FastAPI) -> None:
+    @app.exception_handler(NotReadyError)
+    async def not_ready(_: Request, error: NotReadyError) -> Response:
+        return problem(503, error.code, str(error), {"retry-after": "2"})
+
+    @app.exception_handler(StormsiftError)
+    async def failed(_: Request, error: StormsiftError) -> Response:
+        return problem(500, "failed", str(error))
+
+    @app.exception_handler(UsageError)
+    async def refused(_: Request, error: UsageError) -> Response:
+        return problem(400, "refused", str(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        return problem(400, "refused", "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def other(_: Request, error: HTTPException) -> Response:
+        code = "not_found" if error.status_code == 404 else "refused"
+        return problem(error.status_code, code, error.detail, dict(error.headers or {}))
+
+
+def web_server(settings: Settings) -> uvicorn.Server:
+    # An access log would hold the plates that were asked for.
+    config = uvicorn.Config(
+        create_app(settings),
+        access_log=False,
+        log_level="warning",
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=10,
+    )
+    return uvicorn.Server(config)
+
+
+def serve(settings: Settings) -> None:
+    """Serve until interrupted."""
+    server = web_server(settings)
+    host, port = settings.console.host, settings.console.port
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise StormsiftError(
+            f"Cannot listen on {shown}:{port}: {error.strerror}. Choose another console.port or console.host."
+        ) from error
+    with listener:
+        # asyncio turns off the delay of small writes only on sockets of its own making. Connections inherit this.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        note(f"The console is at http://{shown}:{listener.getsockname()[1]}/ (Ctrl+C stops it).")
+        with suppress(KeyboardInterrupt):
+            server.run([listener])

@@ -1,0 +1,87 @@
+// The shell: the bar, the notice about the connection, and which page to show.
+import * as carCase from "../pages/case.js";
+import * as lift from "../pages/lift.js";
+import * as overview from "../pages/overview.js";
+import * as plates from "../pages/plates.js";
+import * as reference from "../pages/reference.js";
+import * as rfid from "../pages/rfid.js";
+import * as rules from "../pages/rules.js";
+import { signIn } from "../pages/sign-in.js";
+import * as tag from "../pages/tag.js";
+import * as telemetry from "../pages/telemetry.js";
+import { about, get, remove } from "./api.js";
+import { fill, h } from "./dom.js";
+import { language, otherLanguage, switchLanguage, t } from "./language.js";
+import { Visit } from "./visit.js";
+import { button, empty, explain } from "./widgets.js";
+
+const PAGES = new Map([overview, plates, carCase, rfid, tag, telemetry, lift, rules, reference].flatMap((module) =>
+  Object.entries(module.pages)));
+const SECTIONS = [
+  ["", t("Overview")],
+  ["plates", t("Plates")],
+  ["rfid", t("RFID")],
+  ["telemetry", t("Telemetry")],
+  ["lift", t("Ship lift")],
+  ["api", t("API")],
+];
+
+const [main, notice, sections, tools] = ["page", "notice", "sections", "tools"].map((id) => document.getElementById(id));
+const pulse = h("span.pulse");
+const languageButton = h("button.quiet", { lang: otherLanguage.code, onclick: switchLanguage }, otherLanguage.name);
+let visit;
+
+function report(error, waiting = false) {
+  if (error?.code === "token_needed") return askForToken();
+  const state = { busy: t("Busy"), no_database: t("No results"), unavailable: t("Offline"), offline: t("Offline") };
+  const message = error ? explain(error) : "";
+  // Screen readers announce every change of the notice.
+  if (notice.textContent !== message) fill(notice, message);
+  notice.hidden = !error;
+  fill(pulse, state[error?.code] ?? t("Live")).classList.toggle("stalled", error?.code in state);
+  main.setAttribute("aria-busy", waiting);
+}
+
+function leave() {
+  visit?.leave();
+  document.querySelector("dialog")?.close();
+}
+
+function askForToken() {
+  leave();
+  window.onhashchange = null;
+  notice.hidden = true;
+  fill(sections);
+  fill(tools, languageButton);
+  fill(main, signIn(start)).setAttribute("aria-busy", false);
+}
+
+function show() {
+  leave();
+  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  const section = SECTIONS.find(([name]) => name === path.split("/")[0]) ?? SECTIONS[0];
+  fill(sections, SECTIONS.map(([name, label]) => h("a", { href: `#/${name}`, "aria-current": name === section[0] && "page" }, label)));
+  document.title = `${section[1]} · Stormsift`;
+  visit = new Visit(Object.fromEntries(new URLSearchParams(query)), report);
+  fill(main, PAGES.get(path)?.(visit) ?? empty(t("There is no such page.")));
+  report(null, visit.waiting);
+  scrollTo(0, 0);
+}
+
+async function start() {
+  try {
+    Object.assign(about, await get("about"));
+  } catch (error) {
+    if (error.code !== "token_needed") setTimeout(start, 2000);
+    return report(error);
+  }
+  const signOut = about.needs_token && button(t("Sign out"), () => remove("session").then(askForToken, report), "quiet");
+  fill(tools, pulse, h("span.zone", { title: t("Times are shown in this zone") }, about.timezone), languageButton, signOut);
+  window.onhashchange = show;
+  show();
+}
+
+document.documentElement.lang = language;
+// Maps and plots are painted on canvases, which do not follow a change of theme by themselves.
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => window.onhashchange?.());
+start();

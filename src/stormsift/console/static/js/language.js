@@ -1,0 +1,22 @@
+// English is written in place, and is the key to its Chinese.
+import { CODES, PHRASES } from "./chinese.js";
+
+export const language = localStorage.getItem("language") ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en");
+const chinese = language === "zh-CN";
+
+/** A phrase in the user's language, with each {name} filled in. */
+export function t(phrase, values = {}) {
+  return ((chinese && PHRASES.get(phrase)) || phrase).replace(/\{(\w+)\}/g, (_, name) => values[name]);
+}
+
+/** One of our own stored codes, such as a status or a reason, as words. */
+export function word(code) {
+  return code == null ? null : (chinese && CODES.get(code)) || code.replaceAll("_", " ");
+}
+
+export const otherLanguage = chinese ? { code: "en", name: "English" } : { code: "zh-CN", name: "中文" };
+
+export function switchLanguage() {
+  localStorage.setItem("language", otherLanguage.code);
+  location.reload();
+}

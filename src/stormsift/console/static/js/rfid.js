@@ -1,0 +1,31 @@
+// What the lists of tags and the page of one tag share.
+import { count, decimal } from "./format.js";
+import { t, word } from "./language.js";
+import { badge, muted, stamp } from "./widgets.js";
+
+const REASONS = new Map([
+  ["reads", t("Read often enough")],
+  ["signal", t("A strong signal")],
+  ["steady", t("Weak, but read steadily")],
+  ["load", t("Came with a load of accepted tags")],
+  ["stocktake", t("This zone keeps every tag")],
+  ["stronger", t("Heard better here")],
+  ["lost", t("No longer heard in its old zone")],
+  ["timeout", t("No longer heard")],
+  ["few_reads", t("Too few reads")],
+  ["faint", t("Only heard at the edge of the field")],
+]);
+
+export const why = ({ reason }) => REASONS.get(reason) ?? word(reason);
+
+export const antennaOf = ({ reader, antenna }) => [reader, antenna].filter(Boolean).join(" / ") || null;
+
+export const eventColumns = [
+  [t("Time"), (row) => stamp(row.time)],
+  [t("Event"), (row) => badge(row.event)],
+  [t("Zone"), (row) => (row.from_zone ? [muted(row.from_zone, " → "), row.zone] : row.zone)],
+  [t("Antenna"), antennaOf],
+  [t("Reads"), (row) => count(row.reads), "number"],
+  [t("Signal"), (row) => decimal(row.rssi), "number"],
+  [t("Why"), (row) => muted(why(row)), "wide"],
+];

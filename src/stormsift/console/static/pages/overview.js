@@ -1,0 +1,107 @@
+// How each pipeline is doing, and the records that it could not use.
+import { about } from "../js/api.js";
+import { fill, h, s } from "../js/dom.js";
+import { bytes, compact, count, duration, time } from "../js/format.js";
+import { t, word } from "../js/language.js";
+import { openAlerts } from "../js/lift.js";
+import { caseLink, scoreMeter } from "../js/plates.js";
+import { list } from "../js/table.js";
+import { badge, card, choice, dialog, facts, heading, link, mono, muted, stamp } from "../js/widgets.js";
+
+const TITLES = { plates: t("Plates"), rfid: t("RFID"), telemetry: t("Telemetry"), lift: t("Ship lift") };
+const SPARK_POINTS = 60;
+
+/** The rates seen since the page was opened. */
+function spark(rates) {
+  const most = Math.max(1, ...rates);
+  const points = [rates[0], ...rates].map((rate, index) => `${index},${19 - (17 * rate) / most}`).join(" ");
+  const frame = { viewBox: `0 0 ${rates.length} 20`, preserveAspectRatio: "none", "aria-hidden": "true" };
+  return s("svg.spark", frame, s("polygon", { points: `0,20 ${points} ${rates.length},20` }), s("polyline", { points }));
+}
+
+function tile(status, rates) {
+  const title = TITLES[status.name] ? link(`#/${status.name}`, TITLES[status.name]) : status.name;
+  return card(title, badge(status.state, status.healthy ? undefined : "bad"), h("div.padded", null,
+    h("p.figure", { title: count(status.records) }, compact(status.records), h("small", null, t("records"))),
+    rates.some(Boolean) && spark(rates),
+    facts([
+      [t("Rate"), status.rate == null ? null : t("{n}/s", { n: compact(status.rate) })],
+      [t("Lag"), duration(status.lag_seconds)],
+      [t("Backlog"), count(status.backlog)],
+      [t("Rejects"), count(status.rejects)],
+      [t("Late"), count(status.late)],
+      [t("State size"), bytes(status.state_bytes)],
+    ]),
+    status.non_persistent > 0 && h("p.muted", null,
+      t("{n} messages were not persistent, so a restart of the broker could lose such messages.", { n: count(status.non_persistent) })),
+    status.last_error && h("p.failure", null, status.last_error)));
+}
+
+function showReject(row) {
+  dialog(word(row.reason), () => h("div.stack", null,
+    h("p", null, row.detail),
+    h("p.muted", null, row.source, " · ", time(row.rejected_at)),
+    h("pre", null, row.payload)));
+}
+
+function openCases(visit) {
+  return list(visit, {
+    title: t("Open cases"),
+    path: "plates/cases",
+    filters: { status: "open" },
+    limit: 6,
+    none: t("No open cases."),
+    columns: [
+      [t("Plate"), caseLink],
+      [t("Score"), (row) => scoreMeter(row.score)],
+      [t("Opened"), (row) => stamp(row.opened_at)],
+    ],
+  });
+}
+
+function overview(visit) {
+  const tiles = h("div.tiles.pipelines");
+  const picker = h("div");
+  const rates = new Map();
+  let chosen, offered;
+  const rejects = list(visit, {
+    title: t("Rejects"),
+    path: "rejects",
+    filters: { pipeline: "plates" },
+    limit: 10,
+    none: t("No record has been rejected."),
+    controls: () => picker,
+    open: showReject,
+    columns: [
+      [t("Time"), (row) => stamp(row.rejected_at)],
+      [t("Reason"), (row) => badge(row.reason, "warn")],
+      [t("Detail"), (row) => row.detail],
+      [t("Source"), (row) => muted(row.source?.split(/[\\/]/).at(-1))],
+      [t("Record"), (row) => mono(row.payload?.slice(0, 300)), "clipped"],
+    ],
+  });
+
+  function choose(key) {
+    chosen = key;
+    const [pipeline, reason] = JSON.parse(key);
+    rejects.filter({ pipeline, reason });
+  }
+
+  visit.watch(() => ["status"], (statuses) => {
+    for (const { name, rate } of statuses) rates.set(name, [...(rates.get(name) ?? []), rate ?? 0].slice(-SPARK_POINTS));
+    fill(tiles, statuses.map((status) => tile(status, rates.get(status.name))));
+    const options = statuses.filter((status) => status.rejects).flatMap(({ name, rejects, rejects_by_reason: reasons }) =>
+      [[null, rejects], ...Object.entries(reasons)].map(([reason, number]) =>
+        [JSON.stringify([name, reason]), `${TITLES[name] ?? name}: ${word(reason) ?? t("all reasons")} (${count(number)})`]));
+    if (!chosen && options.length) choose(options[0][0]);
+    // Replacing the drop-down would close it under the user's hand.
+    if (options.length && String(options) !== offered && !picker.matches(":focus-within")) {
+      offered = String(options);
+      fill(picker, choice(t("Pipeline and reason"), options, chosen, choose));
+    }
+  });
+  const findings = h("div.split.even.level", null, openCases(visit), openAlerts(visit, 4));
+  return [heading(t("Overview"), t("Results in {database}, by Stormsift {version}.", about)), tiles, findings, rejects];
+}
+
+export const pages = { "": overview };

@@ -1,0 +1,24 @@
+"""What can be told from the pages' source."""
+
+import json
+import re
+
+from stormsift.console.server import STATIC
+
+SCRIPTS = {path.name: path.read_text(encoding="utf-8") for path in STATIC.glob("js/*.js")}
+SCRIPTS |= {f"pages/{path.name}": path.read_text(encoding="utf-8") for path in STATIC.glob("pages/*.js")}
+STRING = r'"(?:[^"\\]|\\.)*"'
+
+
+def test_each_phrase_has_its_chinese_with_the_same_blanks():
+    used = {json.loads(phrase) for text in SCRIPTS.values() for phrase in re.findall(rf"\bt\(\s*({STRING})", text)}
+    pairs = re.findall(rf"({STRING}):\s+({STRING}),", SCRIPTS["chinese.js"].partition("const CODES")[0])
+    assert sorted(json.loads(english) for english, _ in pairs) == sorted(used)
+    for english, chinese in pairs:
+        assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese))
+
+
+def test_no_script_turns_text_into_markup():
+    sinks = re.compile(r"\.(innerHTML|outerHTML|insertAdjacentHTML|srcdoc)\b|document\.write|\beval\(")
+    assert len(SCRIPTS) > 10
+    assert [name for name, text in SCRIPTS.items() if sinks.search(text)] == []
