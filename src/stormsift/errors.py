@@ -19,3 +19,7 @@ class UsageError(StormsiftError):
 
 class UnavailableError(StormsiftError):
     """A service is away. Never a verdict on the data: the same work may be tried again."""
+
+
+class DatabaseError(StormsiftError):
+    """The database refused a statement."""

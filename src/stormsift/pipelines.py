@@ -24,3 +24,8 @@ def load(name: str, settings: Any) -> Pipeline[Any]:
     """The named pipeline, bound to its section of the settings."""
     pipeline: Pipeline[Any] = part(name, "pipeline", "PIPELINE")(settings)
     return pipeline
+
+
+def queues(name: str, settings: Any) -> list[str]:
+    """The queues that the pipeline reads. The first is the one that Stormsift's own producers write."""
+    return list(dict.fromkeys(settings.queues)) or [f"stormsift.{name}"]

@@ -1,0 +1,59 @@
+"""The `stormsift` command."""
+
+import os
+import sys
+from contextlib import suppress
+
+import typer
+
+from stormsift import __version__, pipelines
+from stormsift.cli import care, files, services
+from stormsift.cli.common import note
+from stormsift.errors import StormsiftError
+
+app = typer.Typer(
+    help="Turn raw sensor streams into findings, on files or on Apache Storm.",
+    no_args_is_help=True,
+    rich_markup_mode=None,  # drawing boxes would double the time that --help takes
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+)
+for group in (files.app, services.app, care.app, *(pipelines.part(n, "commands", "app") for n in pipelines.NAMES)):
+    app.add_typer(group)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Show the version."),
+) -> None:
+    pass
+
+
+def call(arguments: list[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        app(arguments, prog_name="stormsift")
+    except SystemExit as done:
+        return int(done.code or 0)
+    except StormsiftError as error:
+        note(f"Error: {error}")
+        return error.exit_status
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        return 1
+    return 0
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin while the rest is imported
+    status = call(sys.argv[1:])
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # all is closed by now, and taking the libraries apart would cost a fifth of a second

@@ -33,8 +33,7 @@ class Batch:
     now: Int64s
     """The time at which each is taken, which never goes back on one clock. A record is late if `time < now`.
 
-    Where nothing waits to be put in order, this is the newest time in any partition, less `lateness`, or the
-    record's own time if that is later: it can then go back, by up to `lateness`.
+    Where nothing waits to be put in order, this is the newest time in any partition so far, less `lateness`.
     """
     clock_id: Int32s
     """Each record's site or series, as a dense id of the `ClockKeys` that the detector was given."""
@@ -49,7 +48,10 @@ class Results:
     """Added to the pipeline's counters. The driver counts `records`, `late` and `rejected` itself."""
 
     def add(self, table: str, rows: pa.RecordBatch) -> None:
-        """Keep rows for a table. They must not share memory that the detector will write again."""
+        """Keep rows for a table. They must not share memory that the detector will write again.
+
+        A table whose name starts with "_" reaches the pipeline's `outgoing`, and is not stored.
+        """
         if rows.num_rows:
             self.tables.setdefault(table, []).append(rows)
 

@@ -77,7 +77,7 @@ class Pipeline(ABC, Generic[SettingsT]):
     def references(self) -> Sequence[Reference]:
         return ()
 
-    def check(self, references: References) -> None:  # noqa: B027
+    def check(self, references: References) -> None:
         """Raise `UsageError`, with file and line, for references that the detector cannot use."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ class Pipeline(ABC, Generic[SettingsT]):
         """
         return ()
 
-    def mirror(self, store: Store, mongo: Database[Any], due: Sequence[tuple[Outgoing, int]]) -> None:  # noqa: B027
+    def mirror(self, store: Store, mongo: Database[Any], due: Sequence[tuple[Outgoing, int]]) -> None:
         """Write the documents that `outgoing` asked for. A document must never go back to a lower version."""
 
     @abstractmethod

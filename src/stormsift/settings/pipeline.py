@@ -13,3 +13,5 @@ class PipelineSettings(InputSettings):
     """How far out of order a stream's records may arrive."""
     queues: list[str] = []
     """The queues to read, with a spout each. By default `stormsift.` and the pipeline's name."""
+    keep_rejects: Duration | None = None
+    """How long this pipeline's rows stay in `rejects`. Without it, for ever."""

@@ -67,6 +67,8 @@ class Console(Section):
     """A file that holds the token."""
     tiles: str | None = None
     """A map tile URL with `{z}`, `{x}` and `{y}`. Without it the map makes no outside request."""
+    tiles_credit: str | None = None
+    """The credit that the provider of the tiles asks for, shown on the map."""
 
 
 class Intake(Section):

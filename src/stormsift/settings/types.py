@@ -1,11 +1,15 @@
 """Building blocks for declaring settings. A field's docstring is its manual."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationInfo
+
+from stormsift.errors import UsageError
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -32,6 +36,16 @@ def format_duration(micros: int) -> str:
     return next(f"{micros // size}{unit}" for unit, size in UNITS.items() if micros % size == 0) if micros else "0s"
 
 
+def parse_time(text: str, timezone: str) -> int:
+    """Microseconds, from a time on the command line."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UsageError(f"{text!r} is not a time. Write it as 2024-03-01T08:00:00, with an offset or not.") from None
+    moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone))
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+
+
 def _beside_settings(path: Path, info: ValidationInfo) -> Path:
     """Resolve against the folder of the settings file that gave the value."""
     folders: dict[str, Path] = info.context or {}
@@ -42,10 +56,17 @@ def _table_location(text: str, info: ValidationInfo) -> str:
     return text if text.startswith(DATABASE_PREFIX) else str(_beside_settings(Path(text), info))
 
 
+def _location(text: str, info: ValidationInfo) -> str:
+    return text if "://" in text else str(_beside_settings(Path(text), info))
+
+
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration, return_type=str)]
 """Written as text, held as microseconds. Give defaults as `duration("2s")`."""
 
 FilePath = Annotated[Path, AfterValidator(_beside_settings)]
+
+Location = Annotated[str, AfterValidator(_location)]
+"""A file or a URL."""
 
 TableLocation = Annotated[str, AfterValidator(_table_location)]
 """A file, or a table of the results database as "db:NAME"."""

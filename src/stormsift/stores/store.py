@@ -55,6 +55,11 @@ class Store(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def append_rows(self, table: str, rows: Sequence[dict[str, str | int | bytes]]) -> None:
+        """A few rows, which may hold large values."""
+        if rows:
+            self.append(table, pa.Table.from_pylist(list(rows)))
+
     def arrow(self, sql: str, parameters: Sequence[Any] = ()) -> pa.Table:
         return self.batches(sql, parameters).read_all()
 

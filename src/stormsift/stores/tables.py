@@ -27,6 +27,8 @@ class Column(NamedTuple):
     doc: str = ""
     fold: Literal["last", "sum", "min", "max"] = "last"
     """In a "merge" table, how a new value joins the stored one."""
+    numbered: bool = False
+    """The database fills it with a rising number, so `append` leaves it out."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from stormsift.cli import main
+
+main()

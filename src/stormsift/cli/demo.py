@@ -1,0 +1,44 @@
+"""`stormsift demo`."""
+
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+
+from stormsift import pipelines
+from stormsift.cli.common import note, pipeline_of, print_rows
+from stormsift.cli.running import run_files
+from stormsift.errors import UsageError
+from stormsift.settings.load import load_settings
+from stormsift.settings.model import Settings
+from stormsift.stores.connect import open_store
+
+_DEMO_FILE = "stormsift-demo-%"
+
+
+def demonstrate(settings: Settings, records: int, seed: int, *, serve: bool) -> None:
+    with tempfile.TemporaryDirectory(prefix="stormsift-demo-") as scratch:
+        if "db" not in settings.model_fields_set or settings.db == load_settings().db:
+            settings = settings.model_copy(update={"db": str(Path(scratch) / "demo.duckdb")})
+        scores = []
+        with open_store(settings) as store:
+            if store.value("SELECT count(*) FROM inputs WHERE file NOT LIKE ?", [f"%{_DEMO_FILE}"]):
+                raise UsageError("That database holds real results. Give the demo another with --db.")
+            for name in pipelines.NAMES:
+                folder = Path(scratch) / name
+                folder.mkdir()
+                pipeline_of(settings, name).simulate(folder, records, seed)
+                own = load_settings([folder / "stormsift.toml"])
+                settings = settings.model_copy(update={name: getattr(own, name)})
+                pipeline = pipeline_of(own, name)
+                run = run_files(own, store, pipeline, [folder / "records.jsonl"], "replace")
+                note(f"{name}: {run.counts['records']:,} records")
+                for line in pipeline.summary(store):
+                    note(f"  {line}")
+                scores += [{"pipeline": name, **score._asdict()} for score in pipeline.score(store, folder)]
+        note("")
+        print_rows(pa.Table.from_pylist(scores))
+        if serve:
+            from stormsift.console.server import serve as open_console
+
+            open_console(settings)

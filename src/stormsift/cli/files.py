@@ -1,0 +1,117 @@
+"""Commands that need no service."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stormsift import pipelines
+from stormsift.cli.common import (
+    FilesArgument,
+    Format,
+    FormatOption,
+    PipelineName,
+    configured,
+    note,
+    pipeline_of,
+    print_rows,
+)
+from stormsift.errors import UsageError
+
+if TYPE_CHECKING:
+    from stormsift.settings.model import Settings
+
+app = typer.Typer()
+PipelineArgument = Annotated[PipelineName, typer.Argument(metavar="PIPELINE", help=", ".join(pipelines.NAMES))]
+
+
+@app.command()
+@configured
+def demo(
+    settings: Settings,
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the console on the results.")] = False,
+    records: Annotated[int, typer.Option(min=1000, help="Records for each pipeline.")] = 100_000,
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+) -> None:
+    """Simulate all four pipelines, run them, and show what was found beside what was planted.
+
+    The results are kept only if --db names a place for them.
+    """
+    from stormsift.cli.demo import demonstrate
+
+    demonstrate(settings, records, seed, serve=serve)
+
+
+@app.command()
+@configured
+def run(
+    settings: Settings,
+    pipeline: PipelineArgument,
+    files: FilesArgument,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="At the end, move the clocks on to this.")] = None,
+    go_on: Annotated[bool, typer.Option("--continue", help="Go on from the state that the last run left.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Discard the results of other files.")] = False,
+) -> None:
+    """Run a pipeline over files, and store the results."""
+    from stormsift.cli.running import report, run_files
+    from stormsift.settings.types import parse_time
+    from stormsift.stores.connect import open_store
+
+    if go_on and replace:
+        raise UsageError("--continue keeps the earlier results and --replace discards them: give one of the two.")
+    chosen = pipeline_of(settings, pipeline)
+    end = None if until is None else parse_time(until, chosen.settings.timezone)
+    with open_store(settings) as store:
+        report(
+            run_files(
+                settings, store, chosen, files, "continue" if go_on else "replace" if replace else "same files", end
+            )
+        )
+
+
+@app.command()
+@configured
+def query(
+    settings: Settings, sql: Annotated[str, typer.Argument(metavar="SQL")], form: FormatOption = Format.table
+) -> None:
+    """Read results with SQL."""
+    from stormsift.stores.connect import open_store
+
+    with open_store(settings, read_only=True) as store:
+        print_rows(store.batches(sql), form, settings.timezone)
+
+
+@app.command()
+@configured
+def simulate(
+    settings: Settings,
+    pipeline: PipelineArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or an earlier simulation's.")],
+    records: Annotated[int, typer.Option(min=1, help="About how many records.")] = 100_000,
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+) -> None:
+    """Write records with a known truth, their reference tables, and settings that fit them."""
+    if out.is_dir() and not (out / "records.jsonl").exists() and any([*out.glob("*.toml"), *out.glob("*.csv")]):
+        raise UsageError(f"{out} holds settings or tables that a simulation might overwrite. Name another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    pipeline_of(settings, pipeline).simulate(out, records, seed)
+    note(f"Next: stormsift run {pipeline} {out / 'records.jsonl'} --config {out / 'stormsift.toml'}")
+
+
+@app.command()
+@configured
+def check(settings: Settings) -> None:
+    """Validate the settings, reference tables and rules."""
+    from stormsift.cli.running import check_pipeline, configured_pipelines
+
+    problems = []
+    for name in configured_pipelines(settings):
+        try:
+            note(f"{name}: {check_pipeline(settings, name)}")
+        except UsageError as error:
+            problems.append(str(error))
+    if problems:
+        raise UsageError("\n".join(problems))
+    note("The settings are valid.")

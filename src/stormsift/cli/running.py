@@ -1,0 +1,79 @@
+"""The work of `run` and `check`, and what they tell the user."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from stormsift import pipelines
+from stormsift.cli.common import note, pipeline_of
+from stormsift.cli.progress import progress
+from stormsift.decode.decoder import Decoder
+from stormsift.engine.detector import References
+from stormsift.engine.pipeline import Pipeline
+from stormsift.engine.references import load_reference, load_references, table_name
+from stormsift.files.reading import Files
+from stormsift.files.run import Mode, Run
+from stormsift.settings.model import Settings
+from stormsift.stores.connect import is_postgres, open_store
+from stormsift.stores.results import rejects_by_reason
+from stormsift.stores.store import Store
+
+
+def run_files(
+    settings: Settings,
+    store: Store,
+    pipeline: Pipeline[Any],
+    paths: Sequence[Path],
+    mode: Mode = "same files",
+    until: int | None = None,
+) -> Run:
+    references = load_references(pipeline, store)
+
+    def current() -> References:
+        stored = [each for each in pipeline.references() if table_name(each)]
+        return references | {each.name: load_reference(pipeline, each, store) for each in stored}
+
+    with Files(pipeline, references, paths) as files, progress(pipeline.name) as files.on_batch:
+        mongo = settings.mongo if settings.mongo.url else None
+        run = Run(store, pipeline, current, files, mode, until, mongo, settings.retention)
+        run.execute()
+    return run
+
+
+def report(run: Run) -> None:
+    for used in dict.fromkeys(tuple(columns.items()) for columns in run.files.columns.values()):
+        note("Columns: " + ", ".join(ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in used))
+    others = [f"{run.counts[name]:,} {name}" for name in ("late", "skipped") if run.counts[name]]
+    note(", ".join([f"Read {run.counts['records']:,} records", f"{run.counts['rejected']:,} rejected", *others]) + ".")
+    for reason, count in rejects_by_reason(run.counts).items():
+        example = run.store.execute(
+            "SELECT source, detail FROM rejects WHERE pipeline = ? AND reason = ? ORDER BY id DESC LIMIT 1",
+            [run.pipeline.name, reason],
+        )
+        note(f"  {count:,} {reason}" + "".join(f", such as {source}: {detail}" for source, detail in example))
+    for line in run.pipeline.summary(run.store):
+        note(line)
+
+
+def configured_pipelines(settings: Settings) -> list[str]:
+    """Those that the user has given settings for."""
+    return [name for name in pipelines.NAMES if getattr(settings, name).model_fields_set - {"timezone"}]
+
+
+def read_references(settings: Settings, pipeline: Pipeline[Any]) -> References:
+    """For a command that otherwise needs no database: it is opened only if the settings name a table in it."""
+    named = any(
+        table_name(each) and each.location in dict(pipeline.settings).values() for each in pipeline.references()
+    )
+    exists = is_postgres(settings) or Path(settings.db).exists()
+    with open_store(settings, read_only=True) if named and exists else nullcontext() as store:
+        return load_references(pipeline, store)
+
+
+def check_pipeline(settings: Settings, name: str) -> str:
+    pipeline = pipeline_of(settings, name)
+    references = read_references(settings, pipeline)
+    Decoder(pipeline.shape(references), pipeline.settings)
+    tables = {each.name for each in pipeline.references() if each.fields}
+    return ", ".join(f"{n} ({t.num_rows:,} rows)" if n in tables else n for n, t in references.items()) or "no tables"

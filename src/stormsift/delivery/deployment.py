@@ -1,0 +1,137 @@
+"""Starts and ends a pipeline's life on Storm, as the database sees it."""
+
+import json
+from typing import Any
+
+from stormsift import __version__
+from stormsift.delivery.inbox import RUNNING, STOPPED, STOPPING, Head, Inbox
+from stormsift.engine.detector import NEVER, References
+from stormsift.engine.driver import Driver
+from stormsift.engine.pipeline import Pipeline
+from stormsift.engine.references import load_references
+from stormsift.engine.steps import Signals
+from stormsift.errors import UsageError
+from stormsift.stores import snapshots
+from stormsift.stores.store import Store
+
+STORM = "Storm"
+_PROTOCOL_TABLES = ("positions", "inbox", "references", "reviews", "faults")
+
+
+def _lock(store: Store, name: str) -> Head | None:
+    store.execute("SELECT pg_advisory_xact_lock(hashtext(?))", [f"deploy {name}"])
+    return Inbox(store, name).head(lock=True)
+
+
+def _clear(store: Store, name: str) -> None:
+    for table in _PROTOCOL_TABLES:
+        store.execute(f"DELETE FROM delivery_{table} WHERE pipeline = ?", [name])
+
+
+def changed_settings(store: Store, pipeline: Pipeline[Any]) -> list[str]:
+    """The keys that differ from those of the stored state."""
+    step = snapshots.newest_step(store, pipeline.name, 0)
+    stored = {} if step is None else snapshots.read_header(store, pipeline.name, step).settings
+    today = pipeline.settings.model_dump(mode="json")
+    return [f"{pipeline.name}.{key}" for key in today if stored.get(key, today[key]) != today[key]]
+
+
+def deploy(store: Store, pipeline: Pipeline[Any], generation: int, *, fresh: bool = False) -> None:
+    """Make `generation` the one that runs, unless it or a later one does already. State is dealt out afresh."""
+    name = pipeline.name
+    with store.transaction():
+        head = _lock(store, name)
+        if head and head.generation >= generation:
+            return
+        if head and head.state != STOPPED and not _is_settled(store, name, head) and not fresh:
+            _resume(store, pipeline, head, generation)
+            return
+        _clear(store, name)
+        step, parts = head.step if head else 0, pipeline.settings.parallelism
+        state, newest = ({}, NEVER) if fresh else snapshots.carry_over(store, pipeline)
+        references = load_references(pipeline, store)
+        Driver(pipeline, references, state)  # what cannot take the stored state fails here, and not on a worker
+        snapshots.replace_all(store, pipeline, state, step=step, parts=parts, newest=newest)
+        Inbox(store, name).store_references(references, step)
+        store.execute("DELETE FROM delivery_heads WHERE pipeline = ?", [name])
+        store.execute(
+            "INSERT INTO delivery_heads VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+            [name, generation, RUNNING, __version__, parts, step, newest, step, _arrivals(head)],
+        )
+        sql = "INSERT INTO delivery_positions SELECT ?, generate_series(0, ?), ?, ?"
+        store.execute(sql, [name, parts - 1, generation, step])
+        store.execute("INSERT INTO delivery_reviews VALUES (?, ?)", [name, step])
+        store.execute("DELETE FROM inputs WHERE pipeline = ? AND file = ?", [name, STORM])
+        store.execute("INSERT INTO inputs VALUES (?, ?, now())", [name, STORM])
+
+
+def _arrivals(head: Head | None) -> str:
+    return json.dumps(head.arrivals if head else {})
+
+
+def _resume(store: Store, pipeline: Pipeline[Any], head: Head, generation: int) -> None:
+    """The topology ended without `stop`. Its inbox can be replayed only by the same code, under the same settings."""
+    name = pipeline.name
+    differences = changed_settings(store, pipeline) + [f"the version, {head.version}"] * (head.version != __version__)
+    if differences:
+        raise UsageError(
+            f"{name} ended without `stormsift stop`, so it has input to replay, which needs these as they were:"
+            f" {', '.join(differences)}. Submit it as it was, stop it, and then make the change."
+        )
+    store.execute("UPDATE delivery_heads SET generation = ?, state = ? WHERE pipeline = ?", [generation, RUNNING, name])
+    sql = "UPDATE delivery_positions SET generation = ?, committed_at = now() WHERE pipeline = ?"
+    store.execute(sql, [generation, name])
+    store.execute("DELETE FROM delivery_faults WHERE pipeline = ?", [name])
+
+
+def command(inbox: Inbox, signals: Signals, *, state: str | None = None, reloaded: References | None = None) -> int:
+    """Add a step from outside the topology. A spout will find and emit it."""
+    with inbox.store.transaction():
+        head = inbox.head(lock=True)
+        assert head is not None
+        head.state = state or head.state
+        inbox.append(head, signals, reloaded=reloaded)
+    return head.step
+
+
+def begin_stop(inbox: Inbox) -> int:
+    return command(inbox, Signals(snapshot=True), state=STOPPING)
+
+
+def reached(store: Store, name: str, step: int) -> bool:
+    """Whether every partition has committed that step and has a snapshot that includes it, and the review is past it."""
+    return bool(
+        store.value(
+            "SELECT bool_and(p.step >= ? AND r.step >= ? AND EXISTS (SELECT FROM snapshots s"
+            " WHERE s.pipeline = p.pipeline AND s.part = p.part AND s.step BETWEEN ? AND p.step))"
+            " FROM delivery_positions p JOIN delivery_reviews r USING (pipeline) WHERE pipeline = ?",
+            [step, step, step, name],
+        )
+    )
+
+
+def _is_settled(store: Store, name: str, head: Head) -> bool:
+    """If so, the last snapshot is all that is left to keep, and is made so."""
+    if not reached(store, name, head.step):
+        return False
+    _clear(store, name)
+    store.execute("DELETE FROM snapshots WHERE pipeline = ? AND step <> ?", [name, head.step])
+    return True
+
+
+def finish_stop(store: Store, name: str) -> bool:
+    with store.transaction():
+        head = _lock(store, name)
+        if head and head.state != STOPPED and not _is_settled(store, name, head):
+            return False
+        store.execute("UPDATE delivery_heads SET state = ? WHERE pipeline = ?", [STOPPED, name])
+        return True
+
+
+def require_stopped(store: Store, name: str) -> None:
+    """For `run`, in its transaction, which then keeps a submit waiting."""
+    head = _lock(store, name)
+    if head and head.state != STOPPED:
+        raise UsageError(
+            f"{name} is running on Storm in this database. Use `stormsift send`, or `stormsift stop` first."
+        )

@@ -1,0 +1,73 @@
+"""Keeps a task going through outages, and leaves word of them for `status`."""
+
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from stormsift.errors import StormsiftError
+from stormsift.stores.store import Store
+
+RETRY_SECONDS = 0.5
+log = logging.getLogger("stormsift")
+
+
+def describe(error: BaseException) -> str:
+    """Our own messages name no record. Another's may, so only its place is told."""
+    if isinstance(error, StormsiftError):
+        return str(error)
+    places = [f"{Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-4:]]
+    return f"{type(error).__name__} at {' > '.join(places)}"
+
+
+class Faults:
+    def __init__(self, store: Store, pipeline: str, task: str) -> None:
+        self._store, self._pipeline, self._task = store, pipeline, task
+        self._logged: str | None = None
+        self._stored: str | None = "unknown"  # an earlier life of the task may have left one
+        self.failed = False
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Swallow and report any error. The protocol makes it safe to try the same work again."""
+        try:
+            yield
+        except Exception as error:
+            self.report(describe(error))
+        else:
+            self.report(None)
+
+    def report(self, message: str | None) -> None:
+        self.failed = message is not None
+        if message != self._logged:
+            log.warning("%s: %s", self._task, message or "working again")
+        past, self._logged = self._logged, message
+        with suppress(StormsiftError):
+            # An outage of the database itself can only be recorded once it is over.
+            if (text := message or past) and (message != self._stored or past != self._stored):
+                self._store.execute(
+                    "INSERT INTO delivery_faults VALUES (?, ?, ?, ?) ON CONFLICT (pipeline, task)"
+                    " DO UPDATE SET message = excluded.message, current = excluded.current, since = now()",
+                    [self._pipeline, self._task, text, self.failed],
+                )
+            elif message != self._stored:
+                sql = "UPDATE delivery_faults SET current = false WHERE pipeline = ? AND task = ?"
+                self._store.execute(sql, [self._pipeline, self._task])
+            self._stored = message
+
+    def repeat(self, work: Callable[[], object], pause: float, share: float = 1) -> None:
+        """On a thread of its own, for ever, taking at most `share` of the time. A true result means more to do."""
+
+        def loop() -> None:
+            while True:
+                started, more = time.monotonic(), None
+                with self.guard():
+                    more = work()
+                rest = min((time.monotonic() - started) * (1 / share - 1), 5)
+                if rest := max(rest, RETRY_SECONDS if self.failed else 0 if more else pause):
+                    time.sleep(rest)
+
+        threading.Thread(target=loop, name=self._task, daemon=True).start()

@@ -1,0 +1,70 @@
+"""What must still reach MongoDB and the output queues. It is written in the same transaction as the results."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from stormsift.broker.publisher import ID, Publisher
+from stormsift.engine.pipeline import MONGODB, Outgoing
+from stormsift.stores.store import Store
+
+Due = list[tuple[Outgoing, int]]
+"""Entries, each with its version: a time in microseconds that rises with every change."""
+PUBLISH_AT_ONCE = 1000
+
+
+class Outbox:
+    def __init__(self, store: Store, pipeline: str, *, documents: bool) -> None:
+        self._store, self._pipeline, self._documents = store, pipeline, documents
+
+    def add(self, entries: Iterable[Outgoing]) -> None:
+        latest = {(e.destination, e.id): e for e in entries if self._documents or e.destination != MONGODB}
+        if latest:
+            self._store.execute(
+                "INSERT INTO delivery_outbox AS o (pipeline, destination, id, body, expires_at, version)"
+                " SELECT ?, *, extract(epoch FROM clock_timestamp()) * 1000000"
+                " FROM unnest(?::text[], ?::text[], ?::text[], ?::bigint[]) ON CONFLICT (pipeline, destination, id)"
+                " DO UPDATE SET body = excluded.body, expires_at = excluded.expires_at,"
+                " version = greatest(o.version + 1, excluded.version)",
+                [self._pipeline, *map(list, zip(*latest.values(), strict=True))],
+            )
+
+    def due(self, destination: str, limit: int) -> Due:
+        rows = self._store.execute(
+            "SELECT destination, id, body, expires_at, version FROM delivery_outbox"
+            " WHERE pipeline = ? AND destination = ? ORDER BY queued LIMIT ?",
+            [self._pipeline, destination, limit],
+        )
+        return [(Outgoing(*row[:-1]), row[-1]) for row in rows]
+
+    def settle(self, destination: str, delivered: Sequence[tuple[Outgoing, int]]) -> None:
+        """An entry that has changed meanwhile stays, behind the others. Locked ones are left to the next round."""
+        ids, versions = [entry.id for entry, _ in delivered], [version for _, version in delivered]
+        self._store.execute(
+            "WITH sent AS (SELECT o.ctid AS place, o.version = d.version AS same FROM delivery_outbox o"
+            " JOIN unnest(?::text[], ?::bigint[]) d (id, version) USING (id)"
+            " WHERE pipeline = ? AND destination = ? FOR UPDATE OF o SKIP LOCKED),"
+            " gone AS (DELETE FROM delivery_outbox WHERE ctid = ANY(ARRAY(SELECT place FROM sent WHERE same)))"
+            " UPDATE delivery_outbox SET queued = DEFAULT WHERE ctid = ANY(ARRAY(SELECT place FROM sent WHERE NOT same))",
+            [ids, versions, self._pipeline, destination],
+        )
+
+    def queues(self) -> list[str]:
+        """The queues that something waits for."""
+        found = [""]
+        sql = "SELECT min(destination) FROM delivery_outbox WHERE pipeline = ? AND destination > ?"
+        while (destination := self._store.value(sql, [self._pipeline, found[-1]])) is not None:
+            found.append(destination)
+        return [destination for destination in found[1:] if destination != MONGODB]
+
+    def publish(self, publisher: Publisher, expiry: int) -> bool:
+        """Publish one round, leaving out what has gone stale. Returns whether more may be waiting."""
+        more = False
+        for queue in self.queues():
+            due, now = self.due(queue, PUBLISH_AT_ONCE), time.time_ns() // 1000
+            expiries = [(entry, now + expiry if entry.expires_at is None else entry.expires_at) for entry, _ in due]
+            headers = {"content-type": "application/json"}
+            fresh = [(e.body, headers | {ID: e.id, "expires": str(at // 1000)}) for e, at in expiries if at > now]
+            publisher.send(queue, fresh)
+            self.settle(queue, due)
+            more |= len(due) == PUBLISH_AT_ONCE
+        return more

@@ -1,0 +1,46 @@
+"""What the inbox stores, and what travels between Storm's tasks."""
+
+from collections import Counter
+from typing import Self
+
+import msgspec
+
+from stormsift.engine.detector import Results
+from stormsift.engine.packing import pack, unpack_batch
+from stormsift.engine.steps import Signals
+
+
+class Step(msgspec.Struct, array_like=True):
+    """One partition's share of a step."""
+
+    number: int
+    signals: Signals
+    arrival: int
+    """When the broker got its first message; 0 for a step without any."""
+    records: bytes
+    """A packed batch, or nothing."""
+
+
+class Outcome(msgspec.Struct, array_like=True):
+    """One partition's results of a step."""
+
+    number: int
+    arrival: int
+    waiting: int
+    counts: dict[str, int]
+    tables: dict[str, list[bytes]]
+
+    @classmethod
+    def of(cls, step: Step, results: Results, waiting: int) -> Self:
+        tables = {name: [pack(rows) for rows in batches] for name, batches in results.tables.items()}
+        return cls(step.number, step.arrival, waiting, {k: int(n) for k, n in results.counts.items() if n}, tables)
+
+    def results(self) -> Results:
+        return Results(
+            {name: list(map(unpack_batch, each)) for name, each in self.tables.items()}, Counter(self.counts)
+        )
+
+
+encode = msgspec.msgpack.encode
+decode_step = msgspec.msgpack.Decoder(Step).decode
+decode_outcome = msgspec.msgpack.Decoder(Outcome).decode

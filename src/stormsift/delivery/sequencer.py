@@ -1,0 +1,143 @@
+"""Turns a queue's messages into the next step of the inbox."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stormsift import pipelines
+from stormsift.broker.publisher import END, SIGNAL, TICK
+from stormsift.decode.decoder import Decoder
+from stormsift.decode.rejects import SCHEMA as REJECTS
+from stormsift.decode.shape import SOURCE, Message
+from stormsift.delivery.inbox import RUNNING, Head, Inbox
+from stormsift.engine.clocks import ARRIVAL
+from stormsift.engine.detector import References, Results
+from stormsift.engine.pipeline import Pipeline
+from stormsift.engine.steps import Signals, split, stamp
+from stormsift.settings.types import SECOND
+from stormsift.stores.results import write_results
+
+OUTAGE = 5 * SECOND
+"""Ticks fill a quiet queue, so a gap this long in arrivals means that the broker, or we, were away."""
+WALL_SECONDS, FLUSH_SECONDS = 0.25, 0.9
+SNAPSHOT_SECONDS, IDLE_SNAPSHOT_SECONDS, SNAPSHOT_BYTES = 20, 120, 2 << 30
+"""Between them, these bound the inbox, and so the replay after a crash."""
+
+
+def first_step(messages: Sequence[Message]) -> int:
+    """How many of the messages can share a step: it starts at an outage, and stops at the end of an input."""
+    for i, (before, after) in enumerate(pairwise(messages), 1):
+        if after.arrival - before.arrival > OUTAGE or (SIGNAL in before.headers and before.headers[SIGNAL] == END):
+            return i
+    return len(messages)
+
+
+class Sequencer:
+    def __init__(
+        self,
+        inbox: Inbox,
+        pipeline: Pipeline[Any],
+        generation: int,
+        queue: str,
+        account: str | None,
+        clock: Callable[[], float],
+    ) -> None:
+        self._inbox, self._pipeline, self._generation, self._queue = inbox, pipeline, generation, queue
+        self._account, self._clock = account, clock
+        self._decoder: Decoder | None = None
+        self._references: References = {}
+        self._reloaded = -1
+        self._walled_at = self._flushed_at = self._snapshot_at = clock()
+        self._bytes_since_snapshot = 0
+
+    def append(self, messages: Sequence[Message], reloaded: References | None = None) -> tuple[int, list[bytes]] | None:
+        """The step's number and payloads, once it is committed. None if the pipeline takes no more input."""
+        messages = list({message.id: message for message in reversed(messages)}.values())[
+            ::-1
+        ]  # a resend may be here too
+        decoded = self._decode(messages) if self._decoder else None  # before the lock, which other spouts need
+        with self._inbox.store.transaction():
+            head = self._inbox.head(lock=True)
+            if head is None or head.generation != self._generation or head.state != RUNNING:
+                return None
+            counted = [message.id for message in messages if message.headers.get(SIGNAL) != TICK]
+            seen = self._inbox.claim(self._queue, counted, head.step + 1) if counted else set()
+            signals = self._signals(head, [message for message in messages if message.id not in seen])
+            if self._follow_references(head, reloaded) or seen or decoded is None:
+                decoded = self._decode([message for message in messages if message.id not in seen])
+            records, results, ended = decoded
+            shares = []
+            if records is not None:
+                records, head.newest = stamp(self._pipeline, records, head.newest)
+                shares = split(records, self._pipeline.partition, head.parts)
+            signals.end = head.newest if ended else None
+            results.counts["repeated_messages"] = len(seen)
+            write_results(self._inbox.store, self._pipeline.name, results)
+            arrival = messages[0].arrival if counted else 0
+            count = len(counted) - len(seen)
+            return head.step + 1, self._inbox.append(
+                head, signals, shares, messages=count, arrival=arrival, reloaded=reloaded
+            )
+
+    def _follow_references(self, head: Head, reloaded: References | None) -> bool:
+        """Whether the references have changed what the decoder must read."""
+        if head.reloaded == self._reloaded and not reloaded:
+            return False
+        before = self._pipeline.shape(self._references) if self._decoder else None
+        if head.reloaded != self._reloaded:
+            self._references = self._inbox.references(head.step)
+        self._references = self._references | (reloaded or {})
+        self._reloaded = -1 if reloaded else head.reloaded  # this step may yet fail to commit
+        if (shape := self._pipeline.shape(self._references)) != before:
+            self._decoder = Decoder(shape, self._pipeline.settings)
+        return shape != before
+
+    def _decode(self, messages: Sequence[Message]) -> tuple[pa.RecordBatch | None, Results, bool]:
+        assert self._decoder is not None
+        results, ended = Results(), False
+        data = [message for message in messages if SIGNAL not in message.headers]
+        for message in [m for m in messages if SIGNAL in m.headers] if len(data) < len(messages) else ():
+            if message.headers[SIGNAL] == END and message.headers.get("JMSXUserID", self._account) == self._account:
+                ended = True
+            elif message.headers[SIGNAL] != TICK:
+                detail = "Only the account that Stormsift itself uses may end the input."
+                row = ["forbidden_signal"], [detail], [message.id], [ascii(message.body)], [False]
+                results.add("rejects", pa.record_batch(list(row), schema=REJECTS))
+        if not data:
+            return None, results, ended
+        decoded = self._decoder.read_messages(data)
+        results.add("rejects", decoded.rejects)
+        results.counts["skipped"] = decoded.skipped
+        results.counts["non_persistent"] = sum(message.headers.get("persistent") != "true" for message in data)
+        if not decoded.records.num_rows:
+            return None, results, ended
+        records = self._pipeline.prepare(decoded.records)
+        arrivals = np.array([message.arrival for message in data])[records[SOURCE].indices.to_numpy()]
+        keys = {self._pipeline.partition, *self._pipeline.clock}
+        filled = [
+            i
+            for i, column in enumerate(records.columns)
+            if column.null_count < len(column) or records.schema[i].name in keys
+        ]
+        return records.select(filled).append_column(ARRIVAL, pa.array(arrivals)), results, ended
+
+    def _signals(self, head: Head, messages: Sequence[Message]) -> Signals:
+        signals, now = Signals(), self._clock()
+        if messages:
+            last, resumed = head.arrivals.get(self._queue), messages[0].arrival
+            if last is not None and resumed - last > OUTAGE:
+                signals.outage = resumed, resumed - last
+            head.arrivals[self._queue] = max(last or 0, messages[-1].arrival)
+        queues = pipelines.queues(self._pipeline.name, self._pipeline.settings)
+        if now - self._walled_at >= WALL_SECONDS and all(queue in head.arrivals for queue in queues):
+            signals.wall, self._walled_at = min(head.arrivals[queue] for queue in queues), now
+        if now - self._flushed_at >= FLUSH_SECONDS:
+            signals.flush, self._flushed_at = True, now
+        self._bytes_since_snapshot += sum(len(message.body) for message in messages)
+        period = SNAPSHOT_SECONDS if self._bytes_since_snapshot else IDLE_SNAPSHOT_SECONDS
+        if now - self._snapshot_at >= period * len(queues) or self._bytes_since_snapshot > SNAPSHOT_BYTES:
+            signals.snapshot, self._snapshot_at, self._bytes_since_snapshot = True, now, 0
+        return signals

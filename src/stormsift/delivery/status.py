@@ -1,0 +1,113 @@
+"""How a pipeline is doing."""
+
+import time
+from dataclasses import dataclass, field
+
+from stormsift import pipelines
+from stormsift.broker.session import Session
+from stormsift.delivery.inbox import RUNNING, STOPPED, Inbox
+from stormsift.errors import UnavailableError
+from stormsift.settings.model import Settings
+from stormsift.stores.results import REJECTED, read_counts, rejects_by_reason
+from stormsift.stores.store import Store
+
+STUCK = "stuck"
+STUCK_SECONDS = 30
+"""Ticks pass through an idle pipeline twice a second, so this long without a commit is never just quiet."""
+
+
+@dataclass
+class Status:
+    name: str
+    state: str = STOPPED
+    """ "running", "stuck", "stopping" or "stopped"."""
+    healthy: bool = True
+    """False if it is stuck, or if some part of it is failing now."""
+    backlog: int | None = 0
+    """Messages whose results are not yet committed. None if the broker cannot be asked."""
+    waiting: int = 0
+    """Records that are stored, and wait up to `lateness` to be put in order."""
+    undelivered: int = 0
+    """Alerts, orders and documents still in the outbox."""
+    rate: float = 0
+    """Records a second, over the last ten seconds."""
+    lag_seconds: float = 0
+    records: int = 0
+    late: int = 0
+    rejects: int = 0
+    rejects_by_reason: dict[str, int] = field(default_factory=dict)
+    non_persistent: int = 0
+    commit_seconds: float | None = None
+    """From the broker's timestamp to the commit, for the latest step."""
+    state_bytes: int = 0
+    last_error: str | None = None
+
+
+def queue_depth(settings: Settings, name: str) -> int | None:
+    queues = pipelines.queues(name, getattr(settings, name))
+    with Session(settings.broker) as session:
+
+        def ask() -> int | None:
+            depths = [session.depth(queue) for queue in queues]
+            return None if None in depths else sum(depth or 0 for depth in depths)
+
+        depth = ask()
+        if depth and depth <= len(queues):  # perhaps only a tick on its way
+            time.sleep(0.1)
+            return ask()
+        return depth
+
+
+def pipeline_status(settings: Settings, store: Store, name: str) -> Status:
+    status = Status(name)
+    if store.dialect == "postgresql":
+        _add_delivery(status, settings, store)
+    counts = read_counts(store, name)
+    status.records, status.late, status.rejects = counts["records"], counts["late"], counts[REJECTED]
+    status.rejects_by_reason, status.non_persistent = rejects_by_reason(counts), counts["non_persistent"]
+    return status
+
+
+def _add_delivery(status: Status, settings: Settings, store: Store) -> None:
+    name, broker_fault = status.name, None
+    if Inbox(store, name).head() is None and "broker" not in settings.model_fields_set:
+        return
+    # The broker is asked first: a message leaves it only after it is in the inbox, so none is missed in between.
+    try:
+        status.backlog = queue_depth(settings, name)
+    except UnavailableError as error:
+        status.backlog, broker_fault = None, str(error)
+    rows = store.execute(
+        "SELECT h.state, h.messages - coalesce(i.messages, h.messages), r.rate, p.waiting, p.latency, p.idle,"
+        " extract(epoch FROM now()) - coalesce(nullif(i.arrival, 0), a.arrival) / 1e6,"
+        " (SELECT count(*) FROM (SELECT FROM delivery_outbox o WHERE o.pipeline = h.pipeline LIMIT 100000) o),"
+        " (SELECT sum(length(data)) FROM snapshots s WHERE s.pipeline = h.pipeline"
+        "   AND s.step = (SELECT min(step) FROM snapshots s WHERE s.pipeline = h.pipeline))"
+        " FROM delivery_heads h LEFT JOIN delivery_reviews r USING (pipeline)"
+        " LEFT JOIN delivery_inbox i ON i.pipeline = h.pipeline AND i.part = 0 AND i.step = r.step + 1,"
+        " LATERAL (SELECT sum(waiting) AS waiting, max(latency) AS latency,"
+        "   extract(epoch FROM now() - min(committed_at)) AS idle FROM delivery_positions p"
+        "   WHERE p.pipeline = h.pipeline) p,"
+        " LATERAL (SELECT min(value::bigint) AS arrival FROM jsonb_each_text(h.arrivals)) a WHERE h.pipeline = ?",
+        [name],
+    )
+    if not rows:
+        return
+    status.state, uncommitted, rate, waiting, status.commit_seconds, idle, lag, status.undelivered, size = rows[0]
+    status.backlog = None if status.backlog is None else status.backlog + uncommitted
+    status.waiting, status.state_bytes = int(waiting or 0), int(size or 0)
+    if status.state == STOPPED:
+        return
+    status.lag_seconds = round(max(float(lag or 0), 0), 3) if status.backlog != 0 else 0
+    if idle > STUCK_SECONDS:
+        status.state = STUCK
+    status.rate = round(rate, 1) if status.state == RUNNING else 0
+    faults = store.execute(
+        "SELECT task || ': ' || message, current FROM delivery_faults WHERE pipeline = ?"
+        " ORDER BY current DESC, since DESC LIMIT 1",
+        [name],
+    )
+    status.last_error, failing = (broker_fault, True) if broker_fault else faults[0] if faults else (None, False)
+    status.healthy = status.state != STUCK and not failing
+    if status.state == STUCK and not failing:
+        status.last_error = f"Nothing was committed for {idle:.0f} s. `stormsift doctor` checks Storm and the servers."

@@ -1,0 +1,66 @@
+"""The work behind the sink: the review of stored rows, and trimming what is no longer needed."""
+
+import time
+from collections import deque
+from typing import Any
+
+from stormsift.delivery.inbox import Inbox
+from stormsift.delivery.outbox import Outbox
+from stormsift.engine.detector import References
+from stormsift.engine.pipeline import Pipeline
+
+RATE_SECONDS = 10
+
+
+class Reviewer:
+    def __init__(self, inbox: Inbox, outbox: Outbox, pipeline: Pipeline[Any], generation: int) -> None:
+        self._inbox, self._outbox, self._pipeline, self._generation = inbox, outbox, pipeline, generation
+        self._references: References = {}
+        self._reloaded = -1
+        self._totals: deque[tuple[float, int]] = deque()
+
+    def review(self) -> None:
+        """The review sees whole steps only, as of one moment, and the lock keeps a leftover copy of it out."""
+        store, name = self._inbox.store, self._pipeline.name
+        with store.transaction():
+            store.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            reviewed = store.value("SELECT step FROM delivery_reviews WHERE pipeline = ? FOR UPDATE", [name])
+            head, committed = self._inbox.head(), min(self._inbox.positions(self._generation).values(), default=-1)
+            if head is None or committed <= reviewed:
+                return
+            if head.reloaded != self._reloaded:
+                self._references, self._reloaded = self._inbox.references(head.step), head.reloaded
+            self._outbox.add(self._pipeline.review(store, self._references))
+            sql = "UPDATE delivery_reviews SET step = ?, rate = ? WHERE pipeline = ?"
+            store.execute(sql, [committed, self._rate(), name])
+
+    def _rate(self) -> float:
+        sql = "SELECT value FROM counters WHERE pipeline = ? AND name = 'records'"
+        now, total = time.monotonic(), int(self._inbox.store.value(sql, [self._pipeline.name]) or 0)
+        self._totals.append((now, total))
+        while len(self._totals) > 2 and now - self._totals[1][0] > RATE_SECONDS:
+            self._totals.popleft()
+        then, before = self._totals[0]
+        return (total - before) / (now - then) if now > then else 0.0
+
+
+def trim(inbox: Inbox, generation: int) -> None:
+    """Drop the steps, snapshots and references that lie behind a snapshot which the sink has reached."""
+    store, name = inbox.store, inbox.pipeline
+    with store.transaction():
+        rows = store.execute(
+            "SELECT part, (SELECT max(step) FROM snapshots s WHERE s.pipeline = p.pipeline AND s.part = p.part"
+            " AND s.step <= p.step), (SELECT step FROM delivery_reviews r WHERE r.pipeline = p.pipeline)"
+            " FROM delivery_positions p WHERE pipeline = ? AND generation = ? FOR KEY SHARE",
+            [name, generation],
+        )
+        for part, snapshot, reviewed in rows:
+            store.execute("DELETE FROM snapshots WHERE pipeline = ? AND part = ? AND step < ?", [name, part, snapshot])
+            sql = "DELETE FROM delivery_inbox WHERE pipeline = ? AND part = ? AND step <= ?"
+            store.execute(sql, [name, part, min(snapshot, reviewed)])  # the backlog is counted from the review on
+        if rows:
+            store.execute(
+                "DELETE FROM delivery_references old WHERE pipeline = ? AND EXISTS (SELECT FROM delivery_references r"
+                " WHERE r.pipeline = old.pipeline AND r.name = old.name AND r.step > old.step AND r.step <= ?)",
+                [name, min(snapshot for _, snapshot, _ in rows)],
+            )

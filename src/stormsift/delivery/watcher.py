@@ -1,0 +1,80 @@
+"""Notices when a reference table or a rule file changes."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from stormsift.delivery.inbox import Inbox
+from stormsift.engine.detector import References
+from stormsift.engine.pipeline import Pipeline, Reference
+from stormsift.engine.references import load_reference, table_name
+from stormsift.errors import DatabaseError, UsageError
+
+TABLE_SHARE = 0.02
+"""The share of time that polling one table of the database may take."""
+
+
+class Watcher:
+    def __init__(self, inbox: Inbox, pipeline: Pipeline[Any]) -> None:
+        self._inbox, self._pipeline = inbox, pipeline
+        self._in_force: References | None = None
+        self._seen: dict[str, object] = {}
+        self._settled: dict[str, object] = {}
+        self._next_poll: dict[str, float] = {}
+        self._candidates: References = {}
+        self._unreadable: dict[str, str] = {}
+        self.problem: str | None = None
+        """Why the latest change is not in force."""
+
+    def changes(self) -> References:
+        """New content that has passed the pipeline's check. Files that depend on each other may change one by one."""
+        if self._in_force is None:
+            self._in_force = self._inbox.references(2**62)
+        if not [each for each in self._pipeline.references() if self._read_if_changed(each)]:
+            return {}
+        changed = {name: new for name, new in self._candidates.items() if not new.equals(self._in_force.get(name))}
+        accepted, problems = {}, list(self._unreadable.values())
+        # One broken file must not hold back a change to another, such as the watchlist.
+        for trial in [changed, *({name: new} for name, new in changed.items() if len(changed) > 1)]:
+            try:
+                if trial.keys() - accepted.keys():
+                    self._pipeline.check(self._in_force | accepted | trial)
+                    accepted |= trial
+            except UsageError as error:
+                problems.append(str(error))
+        self._in_force |= accepted
+        self.problem = f"The earlier version stays in force. {problems[0]}" if problems else None
+        return accepted
+
+    def _read_if_changed(self, reference: Reference) -> bool:
+        name, started = reference.name, time.monotonic()
+        if started < self._next_poll.get(name, 0):
+            return False
+        table, earlier = table_name(reference), self._seen.get(name)
+        self._seen[name] = mark = self._table_mark(table) if table else _file_mark(Path(reference.location))
+        self._next_poll[name] = started + (time.monotonic() - started) / TABLE_SHARE
+        # A file is read once it has stopped changing. One that this machine never had came with the submit.
+        if mark == self._settled.get(name) or (not table and mark != earlier):
+            return False
+        try:
+            self._candidates[name] = load_reference(self._pipeline, reference, self._inbox.store)
+            self._unreadable.pop(name, None)
+        except UsageError as error:
+            self._candidates.pop(name, None)
+            self._unreadable[name] = str(error)
+        self._settled[name] = mark
+        return True
+
+    def _table_mark(self, table: str) -> object:
+        try:
+            return self._inbox.store.execute(f"SELECT count(*), sum(hashtextextended(t::text, 0)) FROM {table} t")
+        except DatabaseError as error:
+            return str(error)
+
+
+def _file_mark(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino

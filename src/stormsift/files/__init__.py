@@ -1,0 +1,1 @@
+"""A pipeline on files: one process, no services."""

@@ -1,0 +1,128 @@
+"""A set of files as one series of batches, in time order."""
+
+import shutil
+import sys
+import tempfile
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from stormsift.decode.decoder import Decoder
+from stormsift.decode.shape import SOURCE, Decoded
+from stormsift.engine.columns import micros
+from stormsift.engine.detector import NEVER, References
+from stormsift.engine.pipeline import Pipeline
+from stormsift.errors import InputError, UsageError
+from stormsift.files.sorting import Sorter
+
+STDIN = "stdin"
+T = TypeVar("T")
+
+
+class OutOfOrderError(Exception):
+    """The files are not in time order, so the work must start again on them sorted."""
+
+
+def read_ahead(items: Iterator[T], depth: int = 3) -> Iterator[T]:
+    """The same items, made on another thread."""
+    with ThreadPoolExecutor(1, "read-ahead") as pool:
+        coming = deque(pool.submit(next, items, None) for _ in range(depth))
+        try:
+            while (item := coming.popleft().result()) is not None:
+                coming.append(pool.submit(next, items, None))
+                yield item
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class Files:
+    """They can be read more than once. Rejects come with the records, in no set order."""
+
+    def __init__(
+        self, pipeline: Pipeline[Any], references: References, paths: Sequence[Path], *, forward: bool = False
+    ) -> None:
+        self._decoder = Decoder(pipeline.shape(references), pipeline.settings, forward=forward)
+        self._named_after_files = pipeline.shape(references).rest == "metrics"
+        self._cleanup = ExitStack()
+        self.on_batch: Callable[[int], None] = lambda rows: None
+        self.columns: dict[str, dict[str, str]] = {}
+        """By file, which of its columns gave each field."""
+        self.identities = [STDIN if str(path) == "-" else str(path.resolve()) for path in paths]
+        if twice := [name for name, count in Counter(self.identities).items() if count > 1]:
+            raise UsageError(f"{twice[0]} is given twice, which would count its records twice.")
+        self._paths = {STDIN if str(path) == "-" else str(path): self._on_disk(path) for path in paths}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _on_disk(self, path: Path) -> Path:
+        """A pipe can be read only once, so it is copied."""
+        if str(path) != "-" and (path.is_dir() or not path.exists()):
+            raise UsageError(
+                f"{path} is a folder: name the files in it." if path.is_dir() else f"There is no file {path}."
+            )
+        if str(path) != "-" and path.is_file():
+            return path
+        copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stormsift-"))) / STDIN
+        with copy.open("wb") as file:
+            shutil.copyfileobj(
+                sys.stdin.buffer if str(path) == "-" else self._cleanup.enter_context(path.open("rb")), file
+            )
+        return copy
+
+    def as_is(self) -> Iterator[Decoded]:
+        devices: dict[str, str] = {}
+        for name, path in self._paths.items():
+            for decoded in self._decoder.read_file(path, name):
+                self.columns.setdefault(name, {}).update(decoded.columns)
+                self._check_device(name, decoded, devices)
+                self.on_batch(decoded.records.num_rows)
+                yield decoded
+
+    def _check_device(self, name: str, decoded: Decoded, devices: dict[str, str]) -> None:
+        if self._named_after_files and decoded.records.num_rows and "device" not in self.columns[name]:
+            device = decoded.records["device"][0].as_py()
+            if Path(name).name.startswith(device) and devices.setdefault(device, name) != name:
+                raise InputError(
+                    f"{devices[device]} and {name} would both be the device {device!r}. Rename one; or, if they are"
+                    " one device, name it with --set telemetry.defaults.device=NAME."
+                )
+
+    def in_order(self) -> Iterator[Decoded]:
+        """As they are, hoping that they are sorted, as most are. Raises `OutOfOrderError` if not."""
+        newest = NEVER
+        for decoded in self.as_is():
+            if len(time := micros(decoded.records["time"])):
+                if time[0] < newest or np.any(time[1:] < time[:-1]):
+                    raise OutOfOrderError
+                newest = time[-1]
+            yield decoded
+
+    def sorted(self) -> Iterator[Decoded]:
+        """By time, and then by the order of files and lines."""
+        names = pa.array(list(self._paths), pa.string())
+        with Sorter() as sorter:
+            for decoded in self.as_is():
+                records, at = decoded.records, decoded.records.schema.get_field_index(SOURCE)
+                if records.num_rows:
+                    file = np.full(records.num_rows, names.index(records[at][0].as_py()).as_py(), np.int32)
+                    sorter.add(records.set_column(at, SOURCE, pa.array(file)))
+                yield Decoded(records[:0], decoded.rejects, decoded.skipped)
+            for records in sorter.batches():
+                source = pa.DictionaryArray.from_arrays(records[at], names)
+                yield Decoded(records.set_column(at, SOURCE, source), decoded.rejects[:0])
+
+
+def sorted_records(pipeline: Pipeline[Any], references: References, paths: Sequence[Path]) -> Iterator[pa.RecordBatch]:
+    """Decoded and prepared records, for a command that only looks at them. It passes over rejects."""
+    with Files(pipeline, references, paths) as files:
+        yield from (pipeline.prepare(each.records) for each in files.sorted() if each.records.num_rows)

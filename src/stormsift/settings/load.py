@@ -1,0 +1,170 @@
+"""Gathers settings from files, the environment and the command line, each outranking those before it."""
+
+import difflib
+import os
+import re
+import tomllib
+import zoneinfo
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from stormsift import pipelines
+from stormsift.errors import UsageError
+from stormsift.settings.model import Settings
+
+DEFAULT_FILE = Path("stormsift.toml")
+PREFIX = "STORMSIFT_"
+Tree = dict[str, Any]
+Key = tuple[str, ...]
+
+
+def settings_files(given: Sequence[Path]) -> list[Path]:
+    if named := os.environ.get(f"{PREFIX}CONFIG"):
+        given = given or [Path(each) for each in named.split(os.pathsep)]
+    return [path.absolute() for path in given or ([DEFAULT_FILE] if DEFAULT_FILE.is_file() else [])]
+
+
+def load_settings(
+    files: Sequence[Path] = (), assignments: Sequence[str] = (), values: Mapping[str, Any] | None = None
+) -> Settings:
+    """`assignments` are "KEY=VALUE". `values` is a tree like a file's, and outranks all."""
+    tree: Tree = {}
+    origins: dict[Key, Path | str] = {}
+    folders: dict[str, Path] = {}
+    for key, value, origin in _entries(settings_files(files), assignments, values or {}):
+        _place(tree, key, value)
+        origins[key] = origin
+        if isinstance(value, str):
+            folders[str(Path(value))] = origin.parent if isinstance(origin, Path) else Path()
+    for name in pipelines.NAMES:
+        if "timezone" in tree and isinstance(tree.setdefault(name, {}), dict):
+            tree[name].setdefault("timezone", tree["timezone"])
+    _check_timezone(tree.get("timezone", "UTC"))
+    try:
+        return Settings.model_validate(tree, context=folders)
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(dict(each), origins) for each in error.errors())
+        raise UsageError("\n".join(problems)) from None
+
+
+def _entries(
+    files: Sequence[Path], assignments: Sequence[str], values: Mapping[str, Any]
+) -> Iterator[tuple[Key, Any, Path | str]]:
+    for file in files:
+        yield from ((key, value, file) for key, value in _leaves(_read(file)))
+    for name, text in sorted(os.environ.items()):
+        key = tuple(name.removeprefix(PREFIX).lower().split("__"))
+        if name.startswith(PREFIX) and (len(key) > 1 or key[0] in Settings.model_fields):
+            yield *_parse(key, text), name
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes KEY=VALUE, as in --set plates.slack=5s, not {assignment!r}.")
+        yield *_parse(tuple(part.strip('"') for part in name.strip().split(".")), text), "--set"
+    yield from ((key, value, "") for key, value in _leaves(values))
+
+
+def _read(file: Path) -> Tree:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the settings in {file}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise UsageError(f"{file} is not UTF-8: save it as that.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}.") from error
+
+
+def _leaves(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, (*above, name))
+        else:
+            yield _joined((*above, name)), value
+
+
+def _declared(key: Key) -> tuple[type[BaseModel], Any, int]:
+    """The deepest section that the key passes through, the type of the setting there, and where the key names it."""
+    section: type[BaseModel] = Settings
+    for depth, name in enumerate(key):
+        kind = section.model_fields[name].annotation if name in section.model_fields else None
+        if depth == len(key) - 1 or not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+            return section, kind, depth
+        section = kind
+    return section, None, 0
+
+
+def _joined(key: Key) -> Key:
+    """In a table of plain values, `room1.temperature` is one name, though TOML reads it as two."""
+    _, kind, depth = _declared(key)
+    if get_origin(kind) is not dict or len(key) <= depth + 2:
+        return key
+    inner = kind.__args__[1]
+    if get_origin(inner) is dict or (isinstance(inner, type) and issubclass(inner, BaseModel)):
+        return key
+    return (*key[: depth + 1], ".".join(key[depth + 1 :]))
+
+
+def _parse(key: Key, text: str) -> tuple[Key, Any]:
+    """Text stays text, for the setting's own type to read, unless it is a TOML list, table or quoted string."""
+    if text[:1] in ("[", "{", '"') and not re.search("password|token", key[-1]):
+        with suppress(tomllib.TOMLDecodeError):
+            return _joined(key), tomllib.loads(f"value = {text}")["value"]
+    _, kind, depth = _declared(key)
+    listed = depth == len(key) - 1 and get_origin(kind) in (list, tuple)
+    return _joined(key), [part.strip() for part in text.split(",") if part.strip()] if listed else text
+
+
+def _place(tree: Tree, key: Key, value: Any) -> None:
+    for name in key[:-1]:
+        if not isinstance(tree.get(name), dict):
+            tree[name] = {}
+        tree = tree[name]
+    if value != {} or key[-1] not in tree:
+        tree[key[-1]] = value
+
+
+def _check_timezone(name: Any) -> None:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        near = difflib.get_close_matches(str(name), zoneinfo.available_timezones(), 1, 0.5) or ["Asia/Shanghai"]
+        raise UsageError(f"timezone: there is no zone {name!r}. Write a name such as {near[0]!r}.") from None
+
+
+def _all_keys(section: type[BaseModel], above: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield above + name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _all_keys(field.annotation, f"{above}{name}.")
+
+
+def _explain(error: dict[str, Any], origins: Mapping[Key, Path | str]) -> str:
+    key = tuple(map(str, error["loc"]))
+    name = ".".join(key)
+    if error["type"] == "extra_forbidden":
+        near = difflib.get_close_matches(name, list(_all_keys(Settings)), 1, 0.3)
+        problem = f"there is no setting {name}." + "".join(f" Did you mean {each}?" for each in near)
+    else:
+        problem = f"{name}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
+    given = next((k for k in origins if k[: len(key)] == key or key[: len(k)] == k), ())
+    origin = origins.get(given, "")
+    where = f"{origin}{_line(origin, given[: len(key)])}" if isinstance(origin, Path) else origin
+    return f"{where}: {problem}" if where else problem
+
+
+def _line(file: Path, key: Key) -> str:
+    """ ":N" for the line that sets the key, as `tomllib` keeps no positions."""
+    table = ""
+    for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
+        bare = re.sub(r"[\s\"']", "", line)
+        if header := re.match(r"\[+([^\]]+)\]", bare):
+            table = header[1] + "."
+        named = table.rstrip(".") if header else table + bare.partition("=")[0]
+        if f"{named}.".startswith(".".join(key).replace(" ", "") + "."):
+            return f":{number}"
+    return ""

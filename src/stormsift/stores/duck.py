@@ -1,0 +1,71 @@
+"""Results in a DuckDB file."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from stormsift.errors import DatabaseError, UnavailableError
+from stormsift.stores.store import Store, quote
+
+BATCH_ROWS = 65_536
+NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise DatabaseError(str(error)) from error
+
+
+class DuckStore(Store):
+    dialect = "duckdb"
+
+    def __init__(self, path: str, *, read_only: bool = False, patience: float = 0) -> None:
+        """A file admits one writing process, or many readers. Wait `patience` seconds for the others to leave."""
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                self._connection = duckdb.connect(path, read_only=read_only, config=dict(NO_DOWNLOADS))
+                break
+            except duckdb.Error as error:
+                if "set lock" not in str(error) and not isinstance(error, duckdb.ConnectionException):
+                    raise DatabaseError(f"Cannot open {path}: {error}") from error
+                if time.monotonic() >= deadline:
+                    raise UnavailableError(
+                        f"{path} is in use by another program. Try again when it is done."
+                    ) from error
+                time.sleep(0.05)
+        self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with _translated():
+            result = self._connection.execute(sql, parameters)
+            if not any("TIME ZONE" in str(column[1]) for column in result.description or ()):
+                return result.fetchall()
+            # DuckDB's own conversion of times needs pytz.
+            return list(zip(*(column.to_pylist() for column in result.to_arrow_table().columns), strict=True))
+
+    def batches(self, sql: str, parameters: Sequence[Any] = ()) -> pa.RecordBatchReader:
+        with _translated():
+            return self._connection.execute(sql, parameters).to_arrow_reader(BATCH_ROWS)
+
+    def append(self, table: str, rows: pa.RecordBatch | pa.Table) -> None:
+        with self.staged("appended", rows):
+            self.execute(f"INSERT INTO {table} ({quote(*rows.schema.names)}) SELECT * FROM appended")
+
+    @contextmanager
+    def staged(self, name: str, rows: pa.RecordBatch | pa.Table) -> Iterator[None]:
+        with _translated():
+            self._connection.register(name, pa.table(rows))
+        yield
+        self._connection.unregister(name)
+
+    def close(self) -> None:
+        with _translated():
+            self._connection.close()

@@ -1,0 +1,188 @@
+"""Results in PostgreSQL."""
+
+import io
+import re
+import struct
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import psycopg2
+import psycopg2.errors
+import psycopg2.extensions
+import pyarrow as pa
+import pyarrow.csv
+
+from stormsift.decode.shape import TIME
+from stormsift.errors import DatabaseError, UnavailableError, UsageError
+from stormsift.stores.store import Store, quote
+from stormsift.stores.tables import ARROW_TYPES
+
+BATCH_ROWS = 16_384
+WORKER = "stormsift-worker"
+"""The application name of connections from Storm."""
+LOCK_SECONDS = 5
+
+_NUMERIC = 1700
+_TYPES = {
+    16: pa.bool_(), 17: pa.binary(), 20: pa.int64(), 21: pa.int64(), 23: pa.int64(), 25: pa.string(),
+    700: pa.float64(), 701: pa.float64(), 1009: pa.list_(pa.string()), 1016: pa.list_(pa.int64()),
+    1022: pa.list_(pa.float64()), 1082: pa.date32(), 1114: pa.timestamp("us"), 1184: TIME, 1186: pa.duration("us"),
+}  # fmt: skip
+_SQL_TYPES = {arrow: sql for sql, arrow in ARROW_TYPES.items()} | {pa.int32(): "integer"}
+_CONNECTION = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "keepalives_count": "3"}
+_NO_HEADER = pyarrow.csv.WriteOptions(include_header=False)
+
+
+@lru_cache(1024)
+def _marked(sql: str) -> str:
+    """`?` outside quotes, as psycopg2 marks parameters."""
+    return re.sub(r"""'[^']*'|"[^"]*"|\?""", lambda m: "%s" if m[0] == "?" else m[0], sql.replace("%", "%%"))
+
+
+def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    plain = str if kind == pa.string() else float if kind == pa.float64() else bytes if kind == pa.binary() else None
+    return pa.array([v if v is None else plain(v) for v in values] if plain else values, kind)
+
+
+def _arrow_type(code: int, values: Iterator[Any]) -> pa.DataType:
+    if code != _NUMERIC:
+        return _TYPES.get(code, pa.string())
+    whole = all(v is None or (isinstance(v, Decimal) and v.as_tuple().exponent == 0) for v in values)
+    return pa.decimal128(38, 0) if whole else pa.float64()  # the sum of whole numbers, or an average
+
+
+def _binary_rows(rows: Sequence[dict[str, str | int | bytes]]) -> bytes:
+    """COPY's binary form of rows of text, bigint and bytea. As text, bytes would take twice the room."""
+    parts = [b"PGCOPY\n\xff\r\n\0" + bytes(8)]
+    for row in rows:
+        parts.append(struct.pack("!h", len(row)))
+        for value in row.values():
+            cell = struct.pack("!q", value) if isinstance(value, int) else value
+            cell = cell.encode() if isinstance(cell, str) else cell
+            parts += [struct.pack("!i", len(cell)), cell]
+    return b"".join([*parts, b"\xff\xff"])
+
+
+class PostgresStore(Store):
+    """It connects again by itself after a loss, but never inside a transaction."""
+
+    dialect = "postgresql"
+
+    def __init__(self, url: str, password: str | None = None, *, read_only: bool = False, worker: bool = False) -> None:
+        try:
+            given = psycopg2.extensions.parse_dsn(url)
+        except psycopg2.ProgrammingError:
+            raise UsageError("db is not a valid URL. Write it as postgresql://user@host:port/database.") from None
+        options = [given.get("options", ""), "-c TimeZone=UTC -c client_min_messages=warning -c jit=off"]
+        options += ["-c default_transaction_read_only=on"] * read_only
+        options += [f"-c lock_timeout={LOCK_SECONDS}s -c tcp_user_timeout=30s"] * worker
+        self._arguments = _CONNECTION | ({"password": password} if password else {}) | given
+        self._arguments |= {"application_name": WORKER if worker else "stormsift", "options": " ".join(options)}
+        self._connection: Any = None
+        self._in_transaction = False
+        self._staged_rows: Counter[str] = Counter()
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        try:
+            if self._connection is None or (self._connection.closed and not self._in_transaction):
+                self._connection = psycopg2.connect(client_encoding="UTF8", **self._arguments)
+                self._connection.autocommit = True
+            with self._connection.cursor() as cursor:
+                yield cursor
+        except psycopg2.errors.LockNotAvailable as error:
+            self._end_frozen_workers()
+            raise UnavailableError("PostgreSQL: another process held a lock for too long.") from error
+        except psycopg2.Error as error:
+            # Only the first line: the detail may quote a row, and so a plate.
+            message = "PostgreSQL: " + (error.diag.message_primary or str(error).strip().partition("\n")[0])
+            away = isinstance(error, psycopg2.OperationalError | psycopg2.InterfaceError) or error.pgcode is None
+            raise (UnavailableError if away else DatabaseError)(message) from None
+
+    def _end_frozen_workers(self) -> None:
+        """A process frozen in the middle of a statement keeps its locks through all of PostgreSQL's timeouts."""
+        with suppress(psycopg2.Error), self._connection.cursor() as cursor:
+            cursor.execute("ROLLBACK")
+            cursor.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s"
+                " AND datname = current_database() AND wait_event_type = 'Client' AND xact_start IS NOT NULL"
+                " AND state_change < now() - %s * interval '0.8s'",
+                (WORKER, LOCK_SECONDS),
+            )
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with self._cursor() as cursor:
+            cursor.execute(*((_marked(sql), parameters) if parameters else (sql,)))
+            return cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with super().transaction():
+                self._in_transaction = True
+                yield
+        finally:
+            self._in_transaction = False
+
+    def batches(self, sql: str, parameters: Sequence[Any] = ()) -> pa.RecordBatchReader:
+        chunks = self._chunks(sql, parameters)
+        first = next(chunks)
+
+        def everything() -> Iterator[pa.RecordBatch]:
+            yield first
+            yield from chunks
+
+        return pa.RecordBatchReader.from_batches(first.schema, everything())
+
+    def _chunks(self, sql: str, parameters: Sequence[Any]) -> Iterator[pa.RecordBatch]:
+        schema = None
+        with nullcontext() if self._in_transaction else self.transaction():
+            self.execute(f"DECLARE reading NO SCROLL CURSOR FOR {sql}", parameters)
+            while True:
+                with self._cursor() as cursor:
+                    cursor.execute(f"FETCH {BATCH_ROWS} FROM reading")
+                    rows, described = cursor.fetchall(), cursor.description
+                columns = list(zip(*rows, strict=True)) or [()] * len(described)
+                schema = schema or pa.schema(
+                    [(d.name, _arrow_type(d.type_code, iter(c))) for d, c in zip(described, columns, strict=True)]
+                )
+                batch = pa.record_batch([_column(c, f.type) for c, f in zip(columns, schema, strict=True)], schema)
+                if len(rows) < BATCH_ROWS:
+                    break
+                yield batch
+            self.execute("CLOSE reading")
+        yield batch
+
+    def append(self, table: str, rows: pa.RecordBatch | pa.Table) -> None:
+        content = io.BytesIO()
+        # With a zone, Arrow writes times many times slower. The session's zone is UTC.
+        naive = [(f.name, pa.timestamp("us") if f.type == TIME else f.type) for f in rows.schema]
+        pyarrow.csv.write_csv(rows.cast(pa.schema(naive)), content, _NO_HEADER)
+        self._copy(table, rows.schema.names, "csv", content)
+
+    def append_rows(self, table: str, rows: Sequence[dict[str, str | int | bytes]]) -> None:
+        if rows:
+            self._copy(table, list(rows[0]), "binary", io.BytesIO(_binary_rows(rows)))
+
+    def _copy(self, table: str, columns: Sequence[str], form: str, content: io.BytesIO) -> None:
+        content.seek(0)
+        with self._cursor() as cursor:
+            cursor.copy_expert(f"COPY {table} ({quote(*columns)}) FROM STDIN (FORMAT {form})", content, 1 << 20)
+
+    @contextmanager
+    def staged(self, name: str, rows: pa.RecordBatch | pa.Table) -> Iterator[None]:
+        columns = ", ".join(f"{quote(f.name)} {_SQL_TYPES[f.type]}" for f in rows.schema)
+        # Nothing vacuums a temporary table, but TRUNCATE costs a millisecond.
+        clear = "TRUNCATE" if self._staged_rows[name] > 2000 else "DELETE FROM"
+        self._staged_rows[name] = rows.num_rows + (0 if clear == "TRUNCATE" else self._staged_rows[name])
+        self.execute(f"CREATE TEMPORARY TABLE IF NOT EXISTS {name} ({columns}); {clear} {name}")
+        self.append(name, rows)
+        yield
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()

@@ -1,0 +1,94 @@
+"""Creates the declared tables, and brings those of an earlier release up to date."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+
+from stormsift import pipelines
+from stormsift.delivery.tables import STATEMENTS as DELIVERY_STATEMENTS
+from stormsift.errors import UsageError
+from stormsift.stores import shared
+from stormsift.stores.store import Store, quote
+from stormsift.stores.tables import Table, Tables
+
+MIGRATIONS: list[Callable[[Store], None]] = []
+"""Entry `n` turns schema version `n + 1` into the next. A new table, index, view or function needs none."""
+_SCHEMA_LOCK = 0x53746F726D  # any number that other programs are unlikely to lock
+
+
+def declared(pipeline: str) -> Tables:
+    tables: Tables = pipelines.part(pipeline, "tables", "TABLES")
+    return tables
+
+
+def everything() -> list[Tables]:
+    return [shared.TABLES, *map(declared, pipelines.NAMES)]
+
+
+def _create(table: Table, dialect: str) -> list[str]:
+    postgres = dialect == "postgresql"
+    # Text sorts by code point in both databases, whatever the server's locale, and compares several times faster.
+    columns = [f"{quote(c.name)} {c.type}" + ' COLLATE "C"' * (postgres and c.type == "text") for c in table.columns]
+    statements = []
+    for i, column in enumerate(table.columns):
+        if column.numbered:
+            statements.append(f"CREATE SEQUENCE IF NOT EXISTS {table.name}_{column.name}s")
+            columns[i] += f" DEFAULT nextval('{table.name}_{column.name}s')"
+    columns += [f"PRIMARY KEY ({quote(*table.key)})"] * (table.write == "merge")
+    statements.append(f"CREATE TABLE IF NOT EXISTS {table.name} ({', '.join(columns)})")
+    if not postgres:
+        return statements
+    indexes = list(table.indexes)
+    if table.write == "replace" and not any(index[: len(table.key)] == table.key for index in indexes):
+        indexes.append(table.key)
+    for index in indexes:
+        statements.append(
+            f"CREATE INDEX IF NOT EXISTS {'_'.join((table.name, *index))} ON {table.name} ({quote(*index)})"
+        )
+    blobs = [column.name for column in table.columns if column.type == "bytea"]
+    return statements + [f"ALTER TABLE {table.name} ALTER {name} SET STORAGE EXTERNAL" for name in blobs]
+
+
+@cache
+def _statements(dialect: str) -> str:
+    statements = [each for tables in everything() for table in tables.tables for each in _create(table, dialect)]
+    for tables in everything():
+        statements += tables.functions.get(dialect, ())
+        statements += [f"CREATE OR REPLACE VIEW {view.name} AS {view.select}" for view in tables.views]
+    return ";\n".join([*statements, *(DELIVERY_STATEMENTS if dialect == "postgresql" else ())])
+
+
+def _stored(store: Store) -> tuple[int, str] | None:
+    exists = store.value(
+        "SELECT count(*) FROM information_schema.tables"
+        " WHERE table_name = 'schema_version' AND table_schema = current_schema()"
+    )
+    rows = store.execute("SELECT version, digest FROM schema_version") if exists else []
+    if rows and rows[0][0] > len(MIGRATIONS) + 1:
+        raise UsageError(f"This database has schema version {rows[0][0]}, from a newer Stormsift. Upgrade to open it.")
+    return rows[0] if rows else None
+
+
+def _wanted(store: Store) -> tuple[int, str]:
+    return len(MIGRATIONS) + 1, hashlib.sha256(_statements(store.dialect).encode()).hexdigest()[:16]
+
+
+def is_current(store: Store) -> bool:
+    return _stored(store) == _wanted(store)
+
+
+def upgrade(store: Store) -> None:
+    if is_current(store):
+        return
+    with store.transaction():
+        if store.dialect == "postgresql":
+            store.execute(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+        stored = _stored(store)
+        if stored == _wanted(store):
+            return
+        for migrate in MIGRATIONS[stored[0] - 1 :] if stored else ():
+            migrate(store)
+        store.execute(_statements(store.dialect))
+        store.execute("CREATE TABLE IF NOT EXISTS schema_version (version bigint, digest text)")
+        store.execute("DELETE FROM schema_version")
+        store.execute("INSERT INTO schema_version VALUES (?, ?)", _wanted(store))

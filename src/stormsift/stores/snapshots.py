@@ -1,0 +1,104 @@
+"""Detector state in the database: a header, and Arrow tables in pieces. Write each in one transaction."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from stormsift.engine.detector import NEVER, State
+from stormsift.engine.packing import pack, unpack
+from stormsift.engine.pipeline import Pipeline
+from stormsift.engine.steps import split
+from stormsift.errors import UsageError
+from stormsift.stores.shared import SNAPSHOTS
+from stormsift.stores.store import Store
+
+FORMAT = 1
+PIECE_BYTES = 16 << 20
+_HEADER = ""
+
+
+class Header(msgspec.Struct):
+    format: int
+    state_version: int
+    settings: dict[str, Any]
+    parts: int
+    newest: int
+
+
+def save(store: Store, pipeline: Pipeline[Any], state: State, *, step: int, part: int, parts: int, newest: int) -> None:
+    def write(name: str, piece: int, data: bytes) -> None:
+        key: dict[str, str | int] = {
+            "pipeline": pipeline.name,
+            "step": step,
+            "part": part,
+            "name": name,
+            "piece": piece,
+        }
+        store.append_rows(SNAPSHOTS.name, [{**key, "data": data}])
+
+    store.execute("DELETE FROM snapshots WHERE pipeline = ? AND part = ? AND step = ?", [pipeline.name, part, step])
+    header = Header(FORMAT, pipeline.state_version, pipeline.settings.model_dump(mode="json"), parts, newest)
+    write(_HEADER, 0, msgspec.json.encode(header))
+    for name, table in state.items():
+        rows = max(1, table.num_rows * PIECE_BYTES // max(table.nbytes, 1))
+        for piece, first in enumerate(range(0, max(table.num_rows, 1), rows)):
+            write(name, piece, pack(table.slice(first, rows)))
+
+
+def newest_step(store: Store, name: str, part: int, *, at_most: int = 2**62) -> int | None:
+    step: int | None = store.value(
+        "SELECT max(step) FROM snapshots WHERE pipeline = ? AND part = ? AND step <= ?", [name, part, at_most]
+    )
+    return step
+
+
+def read_header(store: Store, name: str, step: int) -> Header:
+    data = store.value("SELECT data FROM snapshots WHERE pipeline = ? AND step = ? AND name = ''", [name, step])
+    return msgspec.json.decode(data, type=Header)
+
+
+def load(store: Store, name: str, step: int, part: int | None = None) -> State | None:
+    """One partition's state, or that of all together. None if it is no longer there."""
+    rows = store.execute(
+        "SELECT name, data FROM snapshots WHERE pipeline = ? AND step = ? AND part BETWEEN ? AND ? ORDER BY part, piece",
+        [name, step, *((0, 2**31) if part is None else (part, part))],
+    )
+    pieces = defaultdict(list)
+    for table, data in rows:
+        if table != _HEADER:
+            pieces[table].append(unpack(data))
+    return (
+        {table: pa.concat_tables(each, promote_options="default") for table, each in pieces.items()} if rows else None
+    )
+
+
+def carry_over(store: Store, pipeline: Pipeline[Any]) -> tuple[State, int]:
+    """The state and the newest time that the last `run` or `stop` left, if today's settings can go on from them."""
+    step = newest_step(store, pipeline.name, 0)
+    if step is None:
+        return {}, NEVER
+    header = read_header(store, pipeline.name, step)
+    if header.format > FORMAT or header.state_version > pipeline.state_version:
+        raise UsageError(f"The stored state of {pipeline.name} is from a newer Stormsift. Upgrade to go on from it.")
+    today = pipeline.settings.model_dump(mode="json")
+    for key in pipeline.fixed_settings:
+        if today[key] != (stored := header.settings.get(key, today[key])):
+            raise UsageError(
+                f"The stored state was built with {pipeline.name}.{key} = {stored!r}, and means nothing under"
+                f" {today[key]!r}. Set it back, or start afresh with `submit --fresh` or `run --replace`."
+            )
+    return load(store, pipeline.name, step) or {}, header.newest
+
+
+def deal(pipeline: Pipeline[Any], state: State, parts: int) -> list[State]:
+    """Each partition's share."""
+    shares = {name: split(table, pipeline.partition, parts) for name, table in state.items()}
+    return [{name: share[part] for name, share in shares.items()} for part in range(parts)]
+
+
+def replace_all(store: Store, pipeline: Pipeline[Any], state: State, *, step: int, parts: int, newest: int) -> None:
+    store.execute("DELETE FROM snapshots WHERE pipeline = ?", [pipeline.name])
+    for part, share in enumerate(deal(pipeline, state, parts)):
+        save(store, pipeline, share, step=step, part=part, parts=parts, newest=newest)

@@ -1,0 +1,1 @@
+"""Apache Storm: submitting topologies, and living inside a worker."""
