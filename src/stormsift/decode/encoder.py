@@ -1,5 +1,7 @@
 """Records as JSON Lines and as broker messages."""
 
+import re
+from base64 import b64decode
 from collections.abc import Iterator
 
 import msgspec
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stormsift.decode.shape import DECODED_HEADER, REST
+from stormsift.decode.streams import text_format
 
 JSON_TYPE = "application/x-ndjson"
 ARROW_TYPE = "application/vnd.apache.arrow.stream"
@@ -23,7 +26,7 @@ def _join(*parts: str | pa.Array, missing: str = "emit_null") -> pa.Array:
     return pc.binary_join_element_wise(*parts, "", null_handling=missing)
 
 
-def _escaped(column: pa.Array) -> pa.Array:
+def escaped(column: pa.Array) -> pa.Array:
     data = np.frombuffer(column.buffers()[2] or b"", np.uint8)
     for code in np.unique(data[(data < 0x20) | (data == ord('"')) | (data == ord("\\"))])[::-1]:  # backslash first
         column = pc.replace_substring(column, chr(code), msgspec.json.encode(chr(code))[1:-1].decode())
@@ -47,7 +50,7 @@ def _member(name: str, column: pa.Array, iso_times: bool) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)
     elif not pa.types.is_integer(column.type) and not pa.types.is_boolean(column.type):
-        return _join(key + '"', _escaped(column.cast(pa.string())), '"')
+        return _join(key + '"', escaped(column.cast(pa.string())), '"')
     return _join(key, column.cast(pa.string()))
 
 
@@ -123,4 +126,10 @@ def encode_messages(records: pa.RecordBatch | pa.Table, size: int) -> Iterator[O
 def encode_rejects(rejects: pa.RecordBatch | pa.Table) -> Iterator[Outgoing]:
     """One message for each row of `rejects`, in order, so that a payload that is still bad spoils no other."""
     for payload, decoded in zip(rejects["payload"].to_pylist(), rejects["decoded"].to_pylist(), strict=True):
-        yield (payload or "").encode(), {"content-type": JSON_TYPE} | ({DECODED_HEADER: "true"} if decoded else {})
+        body = (payload or "").encode()
+        content_type = ("text/csv" if text_format(body[:4096]) == "csv" else JSON_TYPE) + "; charset=utf-8"
+        if packed := re.fullmatch(
+            rb"data:(.*);base64,((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?)", body
+        ):
+            content_type, body = packed[1].decode(), b64decode(packed[2])
+        yield body, {"content-type": content_type} | ({DECODED_HEADER: "true"} if decoded else {})

@@ -17,6 +17,8 @@ REST = "_rest"
 
 DECODED_HEADER = "stormsift-decoded"
 """Set to "true" on a message that uses our field names and units, to which `fields` and presets do not apply."""
+DEFAULTS_HEADER = "stormsift-defaults"
+"""Text for fields that a message's records lack, written as a URL's query: `reader=dock1&site=north`."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Field:
     """A value of another kind becomes null, and the record is kept."""
     reads: str | None = None
     """The field whose input this reads, when one input is wanted both as text and as a number."""
+    longest: int = 512
+    """Bytes of text, up to 16,000. The default lets a few fields together fit an entry of a PostgreSQL index."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ class Shape:
     "metrics": where a record names no `metric`, each gives one row of `metric` and `value`.
     "forwarded": ignored, except that `send` passes them on, as the receiver's rules may name them.
     """
+
+
+def record_schema(fields: tuple[Field, ...], forward: bool = False) -> pa.Schema:
+    columns = [(each.name, ARROW_TYPES[each.kind]) for each in fields] + [(REST, pa.string())] * forward
+    return pa.schema([*columns, (SOURCE, pa.dictionary(pa.int32(), pa.string())), (LINE, pa.int64())])
 
 
 class Message(NamedTuple):

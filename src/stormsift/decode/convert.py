@@ -1,0 +1,122 @@
+"""Running the kernel over a tape, and handing its output to Arrow."""
+
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.decode import assemble as a
+from stormsift.decode.cells import Tape
+from stormsift.decode.devices import mark_heartbeats
+from stormsift.decode.explain import NO_REJECTS, explain
+from stormsift.decode.forwarding import other_fields
+from stormsift.decode.plan import Plan, Sources
+from stormsift.decode.shape import Decoded
+from stormsift.engine.columns import Rows
+
+_FEW = 1024
+
+
+class Converter:
+    """It keeps its buffers from one tape to the next, so it serves one thread."""
+
+    def __init__(self, schema: pa.Schema, fields: int) -> None:
+        self.schema, self._fields = schema, fields
+        self._nulls = [pa.nulls(_FEW, column.type) for column in schema]
+        self._types = schema.types
+        self._count = 0
+        self._allocate(_FEW, 4 * a.UNESCAPED_BYTES, _FEW)
+
+    def _allocate(self, records: int, text: int, faults: int) -> None:
+        integers = np.empty((self._fields, records), np.int64)
+        self.out = a.Output(
+            offsets=np.zeros((self._fields, records + 1), np.int32),
+            text=np.empty((self._fields, text), np.uint8),
+            integers=integers,
+            floats=integers.view(np.float64),
+            valid=np.empty((self._fields, records), np.uint8),
+            sources=np.empty(records, np.int32),
+            lines=np.empty(records, np.int64),
+            faults=np.empty(faults, a.FAULT),
+            local_times=np.empty(records, np.int64),
+        )
+
+    def run(self, plan: Plan, tape: Tape, sources: Sources, local_times: bool = False) -> Rows:
+        """Convert, and return the faults. With `local_times`, those of `out` are 0 for rows that have none."""
+        plan.set_defaults(sources.defaults)
+        if plan.tests:
+            mark_heartbeats(tape, plan.tests)
+        most = len(tape.rows) + len(tape.cells) * plan.is_wide + 2
+        if most > len(self.out.lines):  # pages that are never touched cost nothing
+            self._allocate(most + most // 4, max(self.out.text.shape[1], 16 * most), most + most // 4)
+        while True:
+            if local_times:
+                self.out.local_times[:] = 0
+            count, faults = a.assemble(tape.data, tape.cells, tape.rows, sources.limits, plan.layout, self.out)
+            if count >= 0:
+                self._count = count
+                return self.out.faults[:faults]
+            if self.out.text.shape[1] >= 1 << 30:
+                raise MemoryError("the records hold more than 1 GiB of text")
+            self._allocate(len(self.out.lines), min(4 * self.out.text.shape[1], 1 << 30), len(self.out.faults))
+
+    def _column(self, place: int, kind: int, nulls: int, may_compose: bool) -> pa.Array:
+        out, count = self.out, self._count
+        valid = pa.py_buffer(np.packbits(out.valid[place, :count], bitorder="little")) if nulls else None
+        if kind != a.AS_TEXT:
+            values = pa.py_buffer(out.integers[place, :count].copy())
+            return pa.Array.from_buffers(self._types[place], count, [valid, values], nulls)
+        offsets = out.offsets[place, : count + 1].copy()
+        buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(out.text[place, : offsets[count]].copy())]
+        column = pa.Array.from_buffers(self._types[place], count, buffers, nulls)
+        return _composed(column) if may_compose else column
+
+    def decoded(self, plan: Plan, tape: Tape, sources: Sources, faults: Rows) -> Decoded:
+        """The result of the last `run`."""
+        count, state = self._count, plan.layout.fields[["kind", "nulls", "may_compose"]].tolist()
+        columns = [
+            self._column(place, *state[place])
+            if place in plan.live
+            else self._nulls[place].slice(0, count)
+            if count <= _FEW
+            else pa.nulls(count, self._types[place])
+            for place in range(self._fields)
+        ]
+        if plan.forward:
+            columns.append(other_fields(plan, tape, faults))
+        indices = pa.py_buffer(self.out.sources[:count].copy())
+        columns.append(pa.DictionaryArray.from_buffers(self._types[-2], count, [None, indices], sources.names, 0))
+        columns.append(
+            pa.Array.from_buffers(self._types[-1], count, [None, pa.py_buffer(self.out.lines[:count].copy())], 0)
+        )
+        records = pa.RecordBatch.from_arrays(columns, schema=self.schema)
+        if not len(faults):
+            return Decoded(records, NO_REJECTS, 0, plan.report)
+        rejects, skipped = explain(plan, tape, faults, records, sources)
+        return Decoded(records, rejects, skipped, plan.report)
+
+
+def _composed(column: pa.Array) -> pa.Array:
+    encoded = pc.dictionary_encode(column)
+    return pa.array([normalize("NFC", text) for text in encoded.dictionary.to_pylist()], pa.string()).take(
+        encoded.indices
+    )
+
+
+def no_records(schema: pa.Schema, sources: pa.Array) -> pa.RecordBatch:
+    columns = [pa.array([], column.type) for column in schema]
+    columns[-2] = pa.DictionaryArray.from_arrays(pa.array([], pa.int32()), sources)
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def joined(parts: list[Decoded]) -> Decoded:
+    """For parts that have the same sources."""
+    if len(parts) == 1:
+        return parts[0]
+    return Decoded(
+        pa.concat_batches([part.records for part in parts]),
+        pa.concat_batches([part.rejects for part in parts]),
+        sum(part.skipped for part in parts),
+        {field: column for part in parts for field, column in part.columns.items()},
+    )

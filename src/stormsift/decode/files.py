@@ -1,0 +1,122 @@
+"""Reading one file, whatever its format."""
+
+import io
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stormsift.decode.assemble import SOURCE
+from stormsift.decode.cells import SOUND, Tape
+from stormsift.decode.convert import Converter
+from stormsift.decode.csv_input import CsvInput
+from stormsift.decode.explain import ENCODING_HINT
+from stormsift.decode.habits import Habits
+from stormsift.decode.json_input import JsonInput
+from stormsift.decode.plan import Plan, Sources
+from stormsift.decode.shape import Decoded
+from stormsift.decode.streams import file_format, opened
+from stormsift.decode.table_input import ArrowInput
+from stormsift.engine.columns import Int64s, Rows
+from stormsift.errors import InputError
+from stormsift.settings.types import DAY
+
+_PARQUET_CELLS = 1 << 20
+
+
+class FileReader:
+    def __init__(
+        self,
+        new_plan: Callable[[], Plan],
+        schema: pa.Schema,
+        origin: Path | pa.Table,
+        name: str,
+        defaults: dict[str, str],
+        encoding_setting: str = "encoding",
+    ) -> None:
+        self._new_plan, self._schema, self._origin, self._setting = new_plan, schema, origin, encoding_setting
+        self._name = name.encode(errors="replace").decode()
+        now = time.time_ns() // 1000
+        self._sources = Sources(pa.array([self._name]), np.array([(now, now + DAY, 0)], SOURCE), [defaults])
+        self._plan = self._start()
+        self._encoding: str = getattr(self._plan.settings, encoding_setting)
+
+    def _start(self) -> Plan:
+        plan = self._new_plan()
+        plan.set_defaults(self._sources.defaults)
+        return plan
+
+    def _json(self, plan: Plan, path: Path) -> Iterator[Tape]:
+        """JSON has no header, so a column counts as lacking once a whole block of records is without it."""
+        checked = False
+        with opened(path, self._encoding) as stream:
+            for tape in JsonInput(plan).read(stream, self._name):
+                yield tape
+                if not checked and (tape.rows["fault"] == SOUND).any():
+                    plan.check(self._name, plan.columns, complete=False)
+                    checked = True
+        if checked:
+            plan.check(self._name, plan.columns)
+
+    def _csv(self, plan: Plan, stream: io.BufferedIOBase) -> Iterator[Tape]:
+        reader = CsvInput(plan, stream, self._name, self._setting)
+        plan.check(self._name, reader.header.names)
+        yield from reader.tapes()
+
+    def _tables(self, plan: Plan, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[Tape]:
+        reader, line = ArrowInput(plan, schema, self._name), 1
+        plan.check(self._name, reader.header)
+        for batch in batches:
+            yield reader.tape(pa.table(batch), np.arange(line, line + batch.num_rows))
+            line += batch.num_rows
+
+    def _tapes(self, plan: Plan) -> Iterator[Tape]:
+        path = self._origin
+        if not isinstance(path, Path):
+            yield from self._tables(plan, path.schema, iter(path.to_batches(1 << 16)))
+            return
+        kind = file_format(path, self._encoding)
+        if kind == "json":
+            yield from self._json(plan, path)
+        elif kind == "csv":
+            with opened(path, self._encoding) as stream:
+                yield from self._csv(plan, stream)
+        elif kind == "workbook":
+            from stormsift.decode.workbook import sheet_as_csv  # these two readers are slow to import
+
+            yield from self._csv(plan, io.BytesIO(sheet_as_csv(plan, path, self._name)))
+        elif kind == "parquet":
+            from pyarrow.parquet import ParquetFile
+
+            with opened(path) as stream, ParquetFile(stream, pre_buffer=False) as file:
+                rows = min(1 << 16, _PARQUET_CELLS // max(len(file.schema), 1) + 1)
+                yield from self._tables(plan, file.schema_arrow, file.iter_batches(rows, use_threads=False))
+
+    def _survey(self) -> Iterator[tuple[Plan, Rows, Int64s]]:
+        plan = self._start()
+        plan.rules["orders"], plan.rules["mark"] = self._plan.rules["orders"], self._plan.rules["mark"]
+        converter = Converter(self._schema, len(plan.fields))
+        for tape in self._tapes(plan):
+            faults = converter.run(plan, tape, self._sources, local_times=True)
+            yield plan, faults, converter.out.local_times[: len(tape.rows)]
+            plan.rules["first_row"] += len(tape.rows)
+
+    def read(self) -> Iterator[Decoded]:
+        plan, name = self._plan, self._name
+        converter, habits = Converter(self._schema, len(plan.fields)), Habits(plan, name, self._survey)
+        try:
+            for tape in self._tapes(plan):
+                faults = converter.run(plan, tape, self._sources)
+                while habits.settle(tape, faults):
+                    faults = converter.run(plan, tape, self._sources)
+                yield converter.decoded(plan, tape, self._sources, faults)
+                plan.rules["first_row"] += len(tape.rows)
+        except UnicodeError as error:
+            raise InputError(f"{name} is not {self._encoding} text. {ENCODING_HINT.format(self._setting)}.") from error
+        except (EOFError, zlib.error, pa.ArrowException, MemoryError) as error:
+            raise InputError(f"{name} is damaged, cut short or too large to read: {error}.") from error
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error

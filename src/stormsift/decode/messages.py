@@ -1,0 +1,185 @@
+"""Reading broker messages. Those of one kind are joined, so that the cost of a call is shared among them."""
+
+import io
+import struct
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate, groupby
+from urllib.parse import parse_qsl
+
+import numpy as np
+import pyarrow as pa
+
+from stormsift.decode import limits
+from stormsift.decode.assemble import SOURCE as SOURCE_LIMITS
+from stormsift.decode.cells import Tape
+from stormsift.decode.convert import Converter, joined, no_records
+from stormsift.decode.csv_input import CsvInput
+from stormsift.decode.explain import ENCODING_HINT, as_payload, reject_rows
+from stormsift.decode.json_input import JsonInput
+from stormsift.decode.lanes import PADDING
+from stormsift.decode.plan import Plan, Sources
+from stormsift.decode.shape import DECODED_HEADER, DEFAULTS_HEADER, SOURCE, Decoded, Message
+from stormsift.decode.streams import is_utf8
+from stormsift.decode.table_input import ArrowInput
+from stormsift.errors import InputError
+from stormsift.settings.types import HOUR
+
+_END = bytes(PADDING)
+_NO_DEFAULTS: list[dict[str, str]] = [{}]
+_TOPIC_HEADER = "original-destination"
+
+
+@lru_cache(256)
+def _content(content_type: str) -> tuple[str, str | None]:
+    """The format, and any character set."""
+    kind, *parameters = content_type.lower().replace(" ", "").replace('"', "").split(";")
+    charset = next((each.removeprefix("charset=") for each in parameters if each.startswith("charset=")), None)
+    return "arrow" if "arrow" in kind else "csv" if "csv" in kind or "tab-separated" in kind else "json", charset
+
+
+def _is_compressed(message: pa.ipc.Message) -> bool:
+    """Arrow's reader takes a compressed batch at its word on size, and does not say which are: so read the FlatBuffer."""
+    metadata = message.metadata.to_pybytes()
+
+    def follow(table: int, field: int) -> int:
+        fields = table - struct.unpack_from("<i", metadata, table)[0]
+        size, entry = struct.unpack_from("<H", metadata, fields)[0], 4 + 2 * field
+        offset: int = struct.unpack_from("<H", metadata, fields + entry)[0] if entry < size else 0
+        return offset and table + offset + int(struct.unpack_from("<I", metadata, table + offset)[0])
+
+    header = follow(struct.unpack_from("<I", metadata)[0], 2)
+    return message.type != "schema" and bool(follow(follow(header, 1) if message.type == "dictionary" else header, 3))
+
+
+def _arrow_table(body: bytes) -> pa.Table:
+    if any(_is_compressed(message) for message in pa.ipc.MessageReader.open_stream(body)):
+        raise InputError("Arrow messages must not be compressed.")
+    table = pa.ipc.open_stream(body).read_all()
+    if table.num_rows * max(table.num_columns, 1) > limits.ARROW_CELLS:
+        raise InputError(f"An Arrow message may hold {limits.ARROW_CELLS:,} values.")
+    table.validate(full=True)
+    return table
+
+
+class MessageReader:
+    def __init__(self, new_plan: Callable[[bool], Plan], schema: pa.Schema) -> None:
+        """`new_plan` is told whether the input is in our own field names."""
+        self._new_plan, self._schema = new_plan, schema
+        plan = self._plan(False)
+        self._converter = Converter(schema, len(plan.fields))
+        self._encoding, self._topic = plan.settings.encoding, plan.settings.topic
+        self._json = cache(lambda decoded: JsonInput(self._plan(decoded)))
+        self._arrow = lru_cache(8)(lambda decoded, schema: ArrowInput(self._plan(decoded), schema, "The message"))
+
+    def _plan(self, decoded: bool) -> Plan:
+        plan = self._new_plan(decoded)
+        plan.rules["is_live"] = True
+        return plan
+
+    def _sources(self, messages: Sequence[Message], names: pa.Array) -> Sources:
+        sets, table = {("", ""): 0}, []
+        for _, _, arrival, headers in messages:
+            arrival = arrival if 0 < arrival < 1 << 62 else time.time_ns() // 1000
+            given = headers.get(DEFAULTS_HEADER, ""), headers.get(_TOPIC_HEADER, "") if self._topic else ""
+            table.append((arrival, arrival + HOUR, sets.setdefault(given, len(sets))))
+        defaults = [self._defaults(*given) for given in sets] if len(sets) > 1 else _NO_DEFAULTS
+        return Sources(names, np.array(table, SOURCE_LIMITS), defaults)
+
+    def _defaults(self, query: str, topic: str) -> dict[str, str]:
+        """From the intake's URL, and from the levels of an MQTT topic, which the broker writes with dots."""
+        levels = topic.removeprefix("/topic/").removeprefix("topic://").split(".") if topic else []
+        named = zip((self._topic or "").split("/"), levels, strict=False)
+        return {name[1:-1]: level for name, level in named if name.startswith("{")} | dict(parse_qsl(query))
+
+    def _json_tapes(self, decoded: bool, bodies: dict[int, bytes]) -> Iterator[tuple[Plan, Tape]]:
+        reader = self._json(decoded)
+        data = np.frombuffer(bytearray(b"\0").join([*bodies.values(), _END]), np.uint8)
+        ends = np.fromiter(
+            accumulate(map(len, bodies.values()), lambda end, size: end + size + 1), np.int64, len(bodies)
+        )
+        for tape in reader.scan(data, ends, np.array([0, 0, 1])):
+            if next(reversed(bodies)) >= len(bodies):
+                tape.rows["source"] = np.array(list(bodies))[tape.rows["source"]]
+            yield reader.plan, tape
+
+    def _tapes(self, kind: str, decoded: bool, bodies: dict[int, bytes]) -> Iterator[tuple[Plan, Tape]]:
+        if kind == "json":
+            yield from self._json_tapes(decoded, bodies)
+        elif kind == "csv":
+            for index, body in bodies.items():
+                reader = CsvInput(self._plan(decoded), io.BytesIO(body), "The message")
+                if not reader.plan.chosen:
+                    reader.plan.check("The message", reader.header.names, complete=False)
+                for tape in reader.tapes():
+                    tape.rows["source"] = index
+                    yield reader.plan, tape
+        else:
+            tables = [(index, _arrow_table(body)) for index, body in bodies.items()]
+            for schema, alike in groupby(tables, lambda pair: pair[1].schema):
+                indices, parts = zip(*alike, strict=True)
+                arrow = self._arrow(decoded, schema)
+                sizes = [part.num_rows for part in parts]
+                tape = arrow.tape(pa.concat_tables(parts), np.concatenate([np.arange(1, size + 1) for size in sizes]))
+                tape.rows["source"] = np.repeat(indices, sizes)
+                yield arrow.plan, tape
+
+    def _refused(self, message: Message, sources: Sources, reason: str, detail: str) -> Decoded:
+        kind, _ = _content(content_type := message.headers.get("content-type", "application/json"))
+        payload = as_payload(message.body, content_type if content_type.isprintable() else f"application/{kind}")
+        decoded = message.headers.get(DECODED_HEADER) == "true"
+        rejects = reject_rows([(reason, detail.replace("\0", ""), f"{message.id}:1", payload, decoded)])
+        return Decoded(no_records(self._schema, sources.names), rejects)
+
+    def _decode(
+        self, kind: str, decoded: bool, bodies: dict[int, bytes], messages: Sequence[Message], sources: Sources
+    ) -> list[Decoded]:
+        try:
+            return [
+                self._converter.decoded(plan, tape, sources, self._converter.run(plan, tape, sources))
+                for plan, tape in self._tapes(kind, decoded, bodies)
+            ]
+        except Exception as error:  # libraries fail in many ways on bad bytes, and one message must not stop a queue
+            self._json.cache_clear()
+            if len(bodies) == 1:
+                detail = (
+                    str(error) if isinstance(error, InputError) else f"The message cannot be read as {kind}: {error}"
+                )
+                return [self._refused(messages[next(iter(bodies))], sources, "bad message", detail[:1000])]
+        items = list(bodies.items())
+        halves = dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
+        return [part for half in halves for part in self._decode(kind, decoded, half, messages, sources)]
+
+    def read(self, messages: Sequence[Message]) -> Decoded:
+        sources = self._sources(messages, pa.array([message.id for message in messages], pa.string()))
+        parts: list[Decoded] = []
+        groups: defaultdict[tuple[str, bool, int], dict[int, bytes]] = defaultdict(dict)
+        size = 0
+        for index, message in enumerate(messages):
+            _, body, _, headers = message
+            kind, charset = _content(headers.get("content-type", ""))
+            decoded = headers.get(DECODED_HEADER) == "true"
+            encoding = charset or ("utf-8" if decoded else self._encoding)
+            if len(body) > limits.MESSAGE_BYTES:
+                detail = f"A message may have {limits.MESSAGE_BYTES >> 20} MiB, and this has {len(body):,} bytes."
+                parts.append(self._refused(message, sources, "too large", detail))
+                continue
+            try:
+                if encoding != "utf-8" and kind != "arrow" and not is_utf8(encoding):
+                    body = body.decode(encoding).encode()
+            except (LookupError, ValueError):
+                detail = f"The message is not {encoding[:40]!r} text. {ENCODING_HINT.format('encoding')}."
+                parts.append(self._refused(message, sources, "bad encoding", detail))
+                continue
+            size += len(body)
+            groups[kind, decoded, size // limits.MESSAGE_BYTES][index] = body
+        for (kind, decoded, _), bodies in groups.items():
+            parts += self._decode(kind, decoded, bodies, messages, sources)
+        if not parts:
+            return Decoded(no_records(self._schema, sources.names), reject_rows([]))
+        whole = joined(parts)
+        if len(groups) > 1:
+            whole.records = whole.records.take(np.argsort(whole.records[SOURCE].indices.to_numpy(), kind="stable"))
+        return whole

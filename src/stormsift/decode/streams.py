@@ -1,0 +1,47 @@
+"""Opening a file as UTF-8 bytes, and telling its format by its content."""
+
+import codecs
+import gzip
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+
+Format = Literal["json", "csv", "parquet", "workbook", "empty"]
+_HEAD_BYTES = 1 << 16
+_MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_OBJECT = re.compile(rb"""\[?\s*\{\s*(["'}]|$)|\[\s*\]?$""")
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+@contextmanager
+def opened(path: Path, encoding: str = "utf-8") -> Iterator[io.BufferedIOBase]:
+    with path.open("rb") as file:
+        stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        yield (
+            stream if is_utf8(encoding) else pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+        )
+
+
+def text_format(head: bytes) -> Format:
+    """JSON may come after a few comments, or after the end of a line that was cut in two."""
+    lines = [line.strip() for line in head.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip()]
+    if not lines and len(head) < _HEAD_BYTES:
+        return "empty"
+    return "json" if any(_OBJECT.match(line) for line in lines[:5]) else "csv"
+
+
+def file_format(path: Path, encoding: str) -> Format:
+    with opened(path) as stream:
+        head = stream.read(4)
+    if head in _MAGIC:
+        return _MAGIC[head]
+    with opened(path, encoding) as stream:
+        return text_format(stream.read(_HEAD_BYTES))
