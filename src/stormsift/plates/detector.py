@@ -20,6 +20,7 @@ from stormsift.plates.history import (
     in_span,
 )
 from stormsift.plates.network import build_network
+from stormsift.plates.references import same_tables
 from stormsift.plates.settings import Settings
 from stormsift.plates.text import PLACEHOLDERS, normal_plate
 from stormsift.plates.traffic import Traffic
@@ -84,7 +85,7 @@ class PlateDetector(Detector):
         self._traffic.flush(self._cameras, out)
 
     def reload(self, references: References, out: Results) -> None:
-        if any(references.get(name) is not self._references.get(name) for name in ("roads", "cameras")):
+        if not same_tables(self._references, references):
             network = build_network(references, self._settings, self._cameras)
             if network.window > self._network.window and self._oldest < self._horizon:
                 self._shed()  # or a longer window would bring expired sightings back

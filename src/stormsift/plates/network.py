@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stormsift.engine.columns import Bools, Floats, Int64s, numbers
+from stormsift.engine.columns import Bools, Floats, Int32s, Int64s, numbers
 from stormsift.engine.detector import References
 from stormsift.engine.jit import inline, kernel
 from stormsift.engine.keys import KeyTable
@@ -99,6 +99,32 @@ def least_time(network: Network, a: int, b: int, exact: bool) -> tuple[int, bool
         if chain < FAR:
             return chain, True
     return _flight(network, _squared_chord(network.places, a, b)), True
+
+
+class DirectRoads:
+    """Least times in seconds, for the review. It leaves chains out: it asks which cameras are next to each other."""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        self.cameras = KeyTable()
+        self._network = build_network(references, settings.model_copy(update={"complete_network": False}), self.cameras)
+        self.window_seconds = self._network.window / SECOND
+
+    def seconds(self, origins: Int32s, ends: Int32s) -> Floats:
+        """NaN where the pair is not judged, or a camera is -1."""
+        seconds = np.empty(len(origins))
+        _direct_seconds(self._network, origins, ends, seconds)
+        return seconds
+
+
+@kernel
+def _direct_seconds(network: Network, origins: Int32s, ends: Int32s, seconds: Floats) -> None:
+    for i in range(len(seconds)):
+        a, b, least = np.int64(origins[i]), np.int64(ends[i]), UNKNOWN
+        if a >= 0 and b >= 0 and a != b:
+            least = _listed(network.roads, a, b)
+            if least == UNKNOWN:
+                least = _flight(network, _squared_chord(network.places, a, b))
+        seconds[i] = math.nan if least == UNKNOWN else least / SECOND
 
 
 @kernel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,11 @@ import pyarrow as pa
 from stormsift.decode.shape import Field, Shape
 from stormsift.engine.detector import Detector, References
 from stormsift.engine.keys import ClockKeys
-from stormsift.engine.pipeline import Pipeline, Reference, Score
+from stormsift.engine.pipeline import Outgoing, Pipeline, Reference, Score
 from stormsift.plates.detector import PlateDetector
 from stormsift.plates.folding import normal_plates
 from stormsift.plates.references import CAMERA, CAMERA_FIELDS, ROAD_FIELDS, check_tables
+from stormsift.plates.review import Review
 from stormsift.plates.settings import Settings
 from stormsift.plates.tables import WATCHED
 from stormsift.settings.types import DATABASE_PREFIX
@@ -45,6 +46,10 @@ class Plates(Pipeline[Settings]):
     partition = subject = "plate"
     clock = ()
 
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._review = Review(settings)
+
     def references(self) -> Sequence[Reference]:
         tables = (("roads", self.settings.roads, ROAD_FIELDS), ("cameras", self.settings.cameras, CAMERA_FIELDS))
         watchlist = Reference("watchlist", DATABASE_PREFIX + WATCHED.name, (_PLATE,))
@@ -61,6 +66,9 @@ class Plates(Pipeline[Settings]):
 
     def detector(self, references: References, clocks: ClockKeys) -> Detector:
         return PlateDetector(self.settings, references)
+
+    def review(self, store: Store, references: References) -> Iterable[Outgoing]:
+        return self._review.run(store, references)
 
     def summary(self, store: Store) -> list[str]:
         conflicts, plates = store.execute("SELECT count(*), count(DISTINCT plate) FROM plate_conflicts")[0]

@@ -44,6 +44,11 @@ def camera_names(references: References) -> pa.Array:
     return pa.chunked_array(chunks, pa.string()).unique()
 
 
+def same_tables(old: References, new: References) -> bool:
+    """A reference that has not changed is the same object."""
+    return all(old.get(name) is new.get(name) for name in ("roads", "cameras"))
+
+
 def check_tables(references: References, settings: Settings) -> None:
     if "roads" in references:
         roads = references["roads"]

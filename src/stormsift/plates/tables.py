@@ -54,35 +54,30 @@ EVIDENCE = Table(
 )
 CASES = Table(
     "plate_cases",
-    "One row per suspect plate and plate colour.",
+    "One row per plate and plate colour that has conflicts. Those to act on are `open`.",
     (
         _PLATE,
         _CASE_COLOR,
-        Column("status", "text", "`open`, `withdrawn` (explained since), or by a user `confirmed` or `dismissed`."),
+        Column(
+            "status", "text", "`open`, `withdrawn` (one vehicle explains it), or by a user `confirmed` or `dismissed`."
+        ),
         Column("score", "double precision", "0 to 1: how hard the evidence is to explain with one vehicle."),
-        Column("opened_at", "timestamptz", "The time of the sighting that made the evidence enough."),
+        Column("opened_at", "timestamptz", "When the evidence became enough; if it is not, the first conflict's time."),
         Column("reason", "text", "The judgement in plain words."),
+        Column("grounds", "text", "The reason in a word: `trails`, `lone`, `stray time`, `weak`, `road` or `overlay`."),
         Column("conflicts", "bigint", "How many conflicts the plate has."),
         Column("last_conflict_at", "timestamptz", "The time of the newest."),
     ),
     write="replace",
     key=("plate",),
-    indexes=(("plate",), ("status", "score"), ("score",), ("status", "last_conflict_at")),
-    time="last_conflict_at",
-)
-TRAILS = Table(
-    "plate_trails",
-    "The evidence of each case, split among the vehicles that it implies.",
-    (
-        _PLATE,
-        _CASE_COLOR,
-        *_WHERE_AND_WHEN,
-        Column("trail", "bigint", "The vehicle, from 1."),
+    indexes=(
+        ("plate",),
+        ("status", "score", "plate"),
+        ("score", "plate"),
+        ("status", "last_conflict_at"),
+        ("grounds",),
     ),
-    write="replace",
-    key=("plate",),
-    indexes=(("plate", "time"),),
-    time="time",
+    time="last_conflict_at",
 )
 HITS = Table(
     "plate_hits",
@@ -175,6 +170,13 @@ OVERLAYS = Table(
     indexes=(("plate",),),
     time="time",
 )
+GROUNDS = Table(
+    "plate_grounds",
+    "How many cases rest on each of the `grounds`. Their ratio decides whether a lone sighting opens a case.",
+    (Column("grounds", "text", "As in `plate_cases`."), Column("cases", "bigint", "How many.", "sum")),
+    write="merge",
+    key=("grounds",),
+)
 WATCHED = View(
     "plate_watched",
     "What detectors are asked to look out for: the watchlist, and open cases that they would soon stop following.",
@@ -189,7 +191,7 @@ TABLES = Tables(
         CONFLICTS,
         EVIDENCE,
         CASES,
-        TRAILS,
+        GROUNDS,
         HITS,
         FAULTS,
         FAULT_DAYS,

@@ -18,6 +18,7 @@ PLACEHOLDERS = (
     *("no read", "no_read", "无车牌", "无牌", "无牌车", "车牌", "未识别", "无法识别", "未知"),
     *("0000000", "00000000", "11111111", "默A00000", *(f"默A00000_{color}" for color in range(13))),
 )
+NO_COLOR = ("", "unknown", "other", "none", "null", "未知", "其他", "其它")
 
 
 @cache
@@ -45,4 +46,4 @@ def normal_plate(plate: str) -> str:
 def normal_color(color: str | None) -> str | None:
     """A colour or a vehicle type as it is compared: None if the camera could not tell."""
     word = (color or "").strip().lower()
-    return None if word in ("", "unknown", "other", "none", "null", "未知", "其他", "其它") else word
+    return None if word in NO_COLOR else word

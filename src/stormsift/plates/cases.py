@@ -1,0 +1,143 @@
+"""Keeps `plate_cases` current. A case is a function of what is stored, so it does not matter when it is judged."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.engine.columns import Bools, Floats, Int64s
+from stormsift.engine.detector import NEVER
+from stormsift.plates.evidence import CHOSEN, Evidence, changes, read_evidence
+from stormsift.plates.faults import excused_seconds
+from stormsift.plates.network import DirectRoads
+from stormsift.plates.reasons import Findings, word
+from stormsift.plates.settings import Settings
+from stormsift.plates.tables import CASES, GROUNDS
+from stormsift.plates.verdicts import EVEN, NOT_YET, Verdicts, add_up, score_of, weight_for
+from stormsift.plates.weights import Weights, weigh
+from stormsift.settings.types import SECOND
+from stormsift.stores.store import Store
+
+_PLATES_AT_ONCE = 50_000
+_FEWEST_TRAILS, _MOST_LONE = 10, 0.75
+_FORGET_HITS = f"""
+    DELETE FROM plate_hits WHERE {CHOSEN} AND cause = 'open'
+        AND NOT EXISTS (SELECT 1 FROM plate_cases c WHERE c.plate = plate_hits.plate AND c.status <> 'withdrawn')
+        AND NOT EXISTS (SELECT 1 FROM plate_decisions d WHERE d.plate = plate_hits.plate)"""
+"""The movements of a driver whose case is withdrawn are nobody's business."""
+
+
+def judge_plates(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings) -> None:
+    """Judge these plates afresh, and any others whose verdict that changes."""
+    believed = _lone_are_believed(store)
+    _judge(store, plates, roads, settings, believed)
+    if _lone_are_believed(store) != believed:
+        affected = store.arrow("SELECT DISTINCT plate FROM plate_cases WHERE grounds IN ('lone', 'trails')")
+        _judge(store, affected["plate"].combine_chunks(), roads, settings, not believed)
+
+
+def _lone_are_believed(store: Store) -> bool:
+    """One sighting that fits no trail is a clone seen once, or another vehicle misread.
+
+    Clones leave fewer of those than they leave trails. Where there are more, the cameras misread.
+    """
+    cases = Counter(dict(store.execute("SELECT grounds, cases FROM plate_grounds")))
+    return cases["trails"] >= _FEWEST_TRAILS and cases["lone"] <= _MOST_LONE * cases["trails"]
+
+
+def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings, believe_lone: bool) -> None:
+    for start in range(0, len(plates), _PLATES_AT_ONCE):
+        with store.staged("staged_plates", pa.table({"plate": plates[start : start + _PLATES_AT_ONCE]})):
+            before = store.execute(f"SELECT grounds, count(*) FROM plate_cases WHERE {CHOSEN} GROUP BY grounds")
+            rows = _case_rows(store, read_evidence(store), roads, settings, believe_lone)
+            if before:
+                store.execute(f"DELETE FROM plate_cases WHERE {CHOSEN}")
+            store.append(CASES.name, rows)
+            if before:
+                store.execute(_FORGET_HITS)
+        change = Counter({each["values"]: each["counts"] for each in pc.value_counts(rows["grounds"]).to_pylist()})
+        change.subtract(dict(before))
+        if changed := {grounds: cases for grounds, cases in change.items() if cases}:
+            store.write(GROUNDS, GROUNDS.rows(grounds=list(changed), cases=list(changed.values())))
+
+
+def _case_rows(
+    store: Store, evidence: Evidence, roads: DirectRoads, settings: Settings, believe_lone: bool
+) -> pa.RecordBatch:
+    if not len(evidence.first):
+        return pa.RecordBatch.from_pylist([], CASES.schema)
+    of_case, time = evidence.case[evidence.second], evidence.time[evidence.second]
+    excused = excused_seconds(store, evidence)
+    weights = weigh(evidence, excused + settings.slack / SECOND, roads)
+    overlays = store.arrow(f"SELECT plate FROM plate_overlays WHERE {CHOSEN}")["plate"].combine_chunks()
+    overlay = pc.is_in(evidence.plates, overlays).to_numpy(zero_copy_only=False)
+    counted, enough = ~overlay[of_case], weight_for(settings.open_score)
+
+    verdicts = add_up(evidence, weights, counted, enough, believe_lone=False)
+    grounds = _grounds(evidence, weights, verdicts.weight, excused, overlay)
+    if believe_lone:
+        verdicts = add_up(evidence, weights, counted, enough, believe_lone=True)
+    is_open = verdicts.opened_at != NOT_YET
+
+    confirmed, dismissed_until = _decisions(store, evidence)
+    dismissed = dismissed_until != NEVER
+    if dismissed.any():
+        since = counted & (evidence.time[evidence.first] > dismissed_until[of_case])
+        fresh = add_up(evidence, weights, since, enough, believe_lone=believe_lone)
+        dismissed &= fresh.opened_at == NOT_YET
+        verdicts = Verdicts(*(np.where(dismissed, old, new) for old, new in zip(verdicts, fresh, strict=True)))
+
+    starts = np.flatnonzero(changes(of_case))
+    case, ends = of_case[starts], np.append(starts[1:], len(of_case))
+    worst = np.lexsort((-evidence.min_seconds, -weights.weight, of_case))[starts]
+    findings = Findings(grounds[case], is_open[case], ends - starts, verdicts.independent[case], worst)
+    status = np.select([confirmed, dismissed, is_open], ["confirmed", "dismissed", "open"], "withdrawn")
+    return CASES.rows(
+        plate=evidence.plates.take(case),
+        plate_color=evidence.plate_colors.take(case),
+        status=status[case],
+        score=score_of(verdicts.weight[case]).round(6),
+        opened_at=np.where(verdicts.opened_at[case] == NOT_YET, time[starts], verdicts.opened_at[case]),
+        reason=word(findings, evidence, weights),
+        grounds=findings.grounds,
+        conflicts=findings.conflicts,
+        last_conflict_at=time[ends - 1],
+    )
+
+
+def _grounds(
+    evidence: Evidence, weights: Weights, weight: Floats, excused: Floats, overlay: Bools
+) -> np.ndarray[tuple[int, ...], np.dtype[np.str_]]:
+    def some(conflicts: Bools) -> Bools:
+        return np.bincount(evidence.case[evidence.second[conflicts]], minlength=len(weight)) > 0
+
+    counts = weights.weight > 0
+    tests = {
+        "overlay": overlay,
+        "trails": weight >= EVEN,
+        "lone": some(weights.plain),
+        "stray time": some(weights.mistimed & counts),
+        "road": some(excused > 0),
+    }
+    return np.select(list(tests.values()), list(tests), "weak")
+
+
+def _decisions(store: Store, evidence: Evidence) -> tuple[Bools, Int64s]:
+    """Per case: whether the last decision confirmed it; and if that dismissed it, the time of the evidence it covers."""
+    confirmed, until = np.zeros(len(evidence.plates), np.bool_), np.full(len(evidence.plates), NEVER)
+    decisions = store.arrow(
+        "SELECT plate, plate_color, action, evidence_until FROM plate_decisions"
+        f" WHERE {CHOSEN} AND action IN ('confirm', 'dismiss') ORDER BY decided_at"
+    )
+    decided = np.flatnonzero(pc.is_in(evidence.plates, decisions["plate"].combine_chunks()))
+    cases: dict[str, list[int]] = {}
+    for case in decided:
+        cases.setdefault(evidence.plates[case].as_py(), []).append(case)
+    for plate, color, action, time in zip(*decisions.columns, strict=True):
+        for case in cases.get(plate.as_py(), ()):
+            colors = {color.as_py(), evidence.plate_colors[case].as_py()}
+            if None in colors or len(colors) == 1:
+                confirmed[case] = action.as_py() == "confirm"
+                until[case] = NEVER if confirmed[case] else time.value
+    return confirmed, until

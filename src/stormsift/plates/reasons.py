@@ -1,0 +1,66 @@
+"""A case's reason in plain words, put together column by column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.engine.columns import Bools, Int64s
+from stormsift.plates.evidence import Evidence
+from stormsift.plates.weights import Weights
+from stormsift.settings.types import SECOND
+
+_GROUNDS = {
+    "trails": "No single wrong sighting explains this, so two vehicles seem to carry the plate.",
+    "lone": "One sighting explains it all, and may be a misread of another plate.",
+    "stray time": "A sighting with a wrong time stamp explains it.",
+    "weak": "Fast driving or a small clock error explains it.",
+    "road": "A road fault explains it.",
+    "overlay": "The text is seen too often to be a plate.",
+}
+_LONE_BUT_OPEN = "It rests on one sighting, but misreads are rare on these cameras. Check the pictures."
+
+
+class Findings(NamedTuple):
+    """Per case."""
+
+    grounds: Any
+    is_open: Bools
+    conflicts: Int64s
+    independent: Int64s
+    worst: Int64s
+    """The conflict that weighs most."""
+
+
+def word(findings: Findings, evidence: Evidence, weights: Weights) -> pa.Array:
+    first, second = evidence.first[findings.worst], evidence.second[findings.worst]
+    grounds = pa.array(_GROUNDS.values()).take(pc.index_in(pa.array(findings.grounds), pa.array(list(_GROUNDS))))
+    confidence = np.fmin(evidence.confidence[first], evidence.confidence[second])
+    several = _join(" It has ", findings.conflicts, " conflicts")
+    independent = _only(findings.independent > 1, _join(", ", findings.independent, " of them independent"))
+    return _join(
+        "Seen at ",
+        evidence.cameras.take(evidence.camera[first]),
+        ", and ",
+        (evidence.time[second] - evidence.time[first]) // SECOND,
+        " s later at ",
+        evidence.cameras.take(evidence.camera[second]),
+        ", which takes at least ",
+        np.ceil(evidence.min_seconds[findings.worst]).astype(np.int64),
+        " s.",
+        _only(weights.looks_differ[findings.worst], " The vehicle's colour or type differs."),
+        _only(confidence < 0.85, " A camera was unsure of the read."),
+        _only(findings.conflicts > 1, _join(several, independent, ".")),
+        " ",
+        pc.if_else(findings.is_open & (findings.grounds == "lone"), _LONE_BUT_OPEN, grounds),
+    )
+
+
+def _join(*parts: Any) -> pa.Array:
+    texts = (pa.array(part).cast(pa.string()) if isinstance(part, np.ndarray) else part for part in parts)
+    return pc.binary_join_element_wise(*texts, "")
+
+
+def _only(where: Bools, text: Any) -> pa.Array:
+    return pc.if_else(where, text, "")
