@@ -45,7 +45,7 @@ def report(run: Run) -> None:
     for used in dict.fromkeys(tuple(columns.items()) for columns in run.files.columns.values()):
         note("Columns: " + ", ".join(ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in used))
     others = [f"{run.counts[name]:,} {name}" for name in ("late", "skipped") if run.counts[name]]
-    note(", ".join([f"Read {run.counts['records']:,} records", f"{run.counts['rejected']:,} rejected", *others]) + ".")
+    note(", ".join([f"Read {run.counts['records'] + run.undecoded:,} records", f"{run.counts['rejected']:,} rejected", *others]) + ".")
     for reason, count in rejects_by_reason(run.counts).items():
         example = run.store.execute(
             "SELECT source, detail FROM rejects WHERE pipeline = ? AND reason = ? ORDER BY id DESC LIMIT 1",

@@ -45,6 +45,8 @@ class Run:
     retention: Mapping[str, int] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     """What this run added to the counters."""
+    undecoded: int = 0
+    """The rejects that never reached the detector, and so are not among its `records`."""
 
     def execute(self) -> None:
         """Nothing is stored unless all is. So a surprise can be met by starting again with more care."""
@@ -65,6 +67,8 @@ class Run:
         store, pipeline = self.store, self.pipeline
         self._make_room()
         before = read_counts(store, pipeline.name)
+        last_reject = store.value("SELECT coalesce(max(id), 0) FROM rejects WHERE pipeline = ?", [pipeline.name])
+        self.undecoded = 0
         state, newest = snapshots.carry_over(store, pipeline)
         driver = Driver(pipeline, self.references(), state)
         driver.careful = careful
@@ -79,6 +83,7 @@ class Run:
                 except Exception as error:
                     raise _DetectorCrashError from error
                 results.add("rejects", decoded.rejects)
+                self.undecoded += decoded.rejects.num_rows
                 results.counts["skipped"] += decoded.skipped
                 writer.add(results)
             newest = max(newest, NEVER if self.until is None else self.until)
@@ -87,7 +92,7 @@ class Run:
             state = driver.snapshot()
             writer.wait()
         self.counts = read_counts(store, pipeline.name) - before
-        self._require_records(before)
+        self._require_records(last_reject)
         snapshots.replace_all(store, pipeline, state, step=0, parts=1, newest=newest)
         apply_retention(store, pipeline, self.retention)
         if self.mongo:
@@ -95,23 +100,14 @@ class Run:
 
             mirror_now(store, pipeline, self.mongo, list(writer.documents.values()))
 
-    def _require_records(self, before: Counter[str]) -> None:
-        if self.counts["records"] and not self.counts["rejected"] >= self.counts["records"]:
+    def _require_records(self, last_reject: int) -> None:
+        if self.counts["records"] + self.undecoded > self.counts["rejected"]:
             return
-        if self.counts["records"] > self.store.value(
-            "SELECT count(*) FROM (SELECT decoded FROM rejects WHERE pipeline = ? ORDER BY id OFFSET ?) r WHERE decoded",
-            [self.pipeline.name, before["rejected"]],
-        ):
-            return
-        first = self.store.execute(
-            "SELECT source, detail FROM rejects WHERE pipeline = ? ORDER BY id LIMIT 1 OFFSET ?",
-            [self.pipeline.name, before["rejected"]],
-        )
-        if not first:
-            raise InputError("The input holds no records. Nothing was stored.")
-        raise InputError(
-            f"All {self.counts['rejected']:,} records were rejected, so nothing was stored. {first[0][0]}: {first[0][1]}"
-        )
+        sql = "SELECT source, detail FROM rejects WHERE pipeline = ? AND id > ? ORDER BY id LIMIT 1"
+        for source, detail in self.store.execute(sql, [self.pipeline.name, last_reject]):
+            count = self.counts["rejected"]
+            raise InputError(f"All {count:,} records were rejected, so nothing was stored. {source}: {detail}")
+        raise InputError("The input holds no records. Nothing was stored.")
 
     def _make_room(self) -> None:
         store, name, given = self.store, self.pipeline.name, self.files.identities

@@ -1,6 +1,7 @@
 """Results in a DuckDB file."""
 
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from stormsift.stores.store import Store, quote
 
 BATCH_ROWS = 65_536
 NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result")  # `execute` is for few rows
 
 
 @contextmanager
@@ -53,7 +55,10 @@ class DuckStore(Store):
 
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> pa.RecordBatchReader:
         with _translated():
-            return self._connection.execute(sql, parameters).to_arrow_reader(BATCH_ROWS)
+            rows = self._connection.sql(sql, params=parameters or None)
+            if rows is None:
+                raise DatabaseError("That statement gives no rows.")
+            return rows.to_arrow_reader(BATCH_ROWS)
 
     def append(self, table: str, rows: pa.RecordBatch | pa.Table) -> None:
         with self.staged("appended", rows):

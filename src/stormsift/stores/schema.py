@@ -53,8 +53,8 @@ def _create(table: Table, dialect: str) -> list[str]:
 def _statements(dialect: str) -> str:
     statements = [each for tables in everything() for table in tables.tables for each in _create(table, dialect)]
     for tables in everything():
-        statements += tables.functions.get(dialect, ())
         statements += [f"CREATE OR REPLACE VIEW {view.name} AS {view.select}" for view in tables.views]
+        statements += tables.functions.get(dialect, ())
     return ";\n".join([*statements, *(DELIVERY_STATEMENTS if dialect == "postgresql" else ())])
 
 

@@ -62,7 +62,8 @@ def read_header(store: Store, name: str, step: int) -> Header:
 def load(store: Store, name: str, step: int, part: int | None = None) -> State | None:
     """One partition's state, or that of all together. None if it is no longer there."""
     rows = store.execute(
-        "SELECT name, data FROM snapshots WHERE pipeline = ? AND step = ? AND part BETWEEN ? AND ? ORDER BY part, piece",
+        "SELECT name, data FROM snapshots WHERE pipeline = ? AND step = ? AND part BETWEEN ? AND ?"
+        " ORDER BY part, piece",
         [name, step, *((0, 2**31) if part is None else (part, part))],
     )
     pieces = defaultdict(list)

@@ -40,7 +40,7 @@ class Table:
     """What `Store.write` does with a batch.
 
     "merge": there is one row per `key`, and columns are folded into it. A batch has each key once.
-    "replace": all stored rows that have one of the batch's keys give way to the batch's. A row marked `gone` only deletes.
+    "replace": all stored rows that have one of the batch's keys give way to its rows. One marked `gone` only deletes.
     """
     key: tuple[str, ...] = ()
     """Never null."""
