@@ -1,1 +1,22 @@
-"""One streamparse topology per pipeline."""
+"""One streamparse topology per pipeline. `stormsift submit` sets the numbers of tasks from the settings."""
+
+from typing import Any
+
+from streamparse import Grouping
+
+from stormsift.storm.component import PIPELINE
+
+BY_PARTITION = Grouping.fields("partition")
+
+
+def configuration(pipeline: str) -> dict[str, Any]:
+    return {
+        PIPELINE: pipeline,
+        "topology.acker.executors": 1,
+        # A tuple is a whole step, of up to several megabytes.
+        "topology.component.resources.onheap.memory.mb": 256,
+        "topology.max.spout.pending": 1024,
+        "topology.producer.batch.size": 1,
+        "topology.transfer.batch.size": 1,
+        "topology.debug": False,  # it would log records
+    }

@@ -52,7 +52,7 @@ class Consumer:
             raise
 
     def take(self, timeout: float, most_bytes: int) -> list[Message]:
-        """What has arrived. Behind a backlog it gathers for a moment, as a large step costs little more than a small."""
+        """What has arrived. Behind a backlog it gathers for a moment, as large steps are cheaper."""
         messages: list[Message] = []
         with self._connected() as session:
             self.keep_alive()

@@ -27,6 +27,7 @@ class Format(StrEnum):
 
 
 PipelineName = StrEnum("PipelineName", pipelines.NAMES)  # type: ignore[misc]
+PipelineArgument = Annotated[PipelineName, typer.Argument(metavar="PIPELINE", help=", ".join(pipelines.NAMES))]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the rows.")]
 FilesArgument = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files of records; - is stdin.")]
 

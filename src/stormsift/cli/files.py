@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stormsift import pipelines
 from stormsift.cli.common import (
     FilesArgument,
     Format,
     FormatOption,
-    PipelineName,
+    PipelineArgument,
     configured,
     note,
     pipeline_of,
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from stormsift.settings.model import Settings
 
 app = typer.Typer()
-PipelineArgument = Annotated[PipelineName, typer.Argument(metavar="PIPELINE", help=", ".join(pipelines.NAMES))]
 
 
 @app.command()

@@ -45,7 +45,12 @@ def report(run: Run) -> None:
     for used in dict.fromkeys(tuple(columns.items()) for columns in run.files.columns.values()):
         note("Columns: " + ", ".join(ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in used))
     others = [f"{run.counts[name]:,} {name}" for name in ("late", "skipped") if run.counts[name]]
-    note(", ".join([f"Read {run.counts['records'] + run.undecoded:,} records", f"{run.counts['rejected']:,} rejected", *others]) + ".")
+    note(
+        ", ".join(
+            [f"Read {run.counts['records'] + run.undecoded:,} records", f"{run.counts['rejected']:,} rejected", *others]
+        )
+        + "."
+    )
     for reason, count in rejects_by_reason(run.counts).items():
         example = run.store.execute(
             "SELECT source, detail FROM rejects WHERE pipeline = ? AND reason = ? ORDER BY id DESC LIMIT 1",
@@ -61,8 +66,13 @@ def configured_pipelines(settings: Settings) -> list[str]:
     return [name for name in pipelines.NAMES if getattr(settings, name).model_fields_set - {"timezone"}]
 
 
-def read_references(settings: Settings, pipeline: Pipeline[Any]) -> References:
-    """For a command that otherwise needs no database: it is opened only if the settings name a table in it."""
+def read_references(settings: Settings, pipeline: Pipeline[Any], *, needed: bool = True) -> References:
+    """For a command that otherwise needs no database: it is opened only if the settings name a table in it.
+
+    Where only the shape of records is wanted, they are not `needed`, unless that shape comes from rules.
+    """
+    if not needed and not any(each.fields is None for each in pipeline.references()):
+        return {}
     named = any(
         table_name(each) and each.location in dict(pipeline.settings).values() for each in pipeline.references()
     )

@@ -1,3 +1,158 @@
+"""Commands for a pipeline on Storm."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from stormsift import pipelines
+from stormsift.cli.common import PipelineArgument, PipelineName, configured, note, pipeline_of, print_rows
+from stormsift.errors import UsageError
+
+if TYPE_CHECKING:
+    from stormsift.settings.model import Settings
+    from stormsift.stores.store import Store
+
 app = typer.Typer()
+Names = Annotated[list[PipelineName], typer.Argument(metavar="PIPELINE...", help=", ".join(pipelines.NAMES))]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the workers.")]
+SEND_PATIENCE = 60
+"""Seconds. A restarted broker is back by then, and the ids of a resend are kept longer."""
+
+
+class StatusFormat(StrEnum):
+    table = "table"
+    json = "json"
+
+
+def _postgres(settings: Settings) -> Store:
+    from stormsift.stores.connect import is_postgres, open_store
+
+    if not is_postgres(settings):
+        raise UsageError("Storm needs PostgreSQL: give --db postgresql://..., or settings such as config/local.toml.")
+    return open_store(settings)
+
+
+@app.command()
+@configured
+def send(
+    settings: Settings,
+    pipeline: PipelineArgument,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help="Files of records; - is stdin.")] = None,
+    batch: Annotated[int, typer.Option(min=1, max=100_000, help="Records in a message.")] = 1000,
+    rate: Annotated[float | None, typer.Option(min=0.001, help="Records a second.")] = None,
+    finish: Annotated[bool, typer.Option("--finish", help="Then mark the end of the input.")] = False,
+    as_is: Annotated[bool, typer.Option("--as-is", help="Keep the files' order.")] = False,
+    compress: Annotated[bool, typer.Option("--compress", help="Send telemetry as compressed points.")] = False,
+) -> None:
+    """Publish files to a pipeline's queue, in time order, persistently and confirmed."""
+    from stormsift.broker.publisher import Publisher
+    from stormsift.cli.progress import progress
+    from stormsift.cli.running import read_references
+    from stormsift.errors import UnavailableError
+    from stormsift.files.reading import Files
+    from stormsift.files.sending import Sender
+
+    if not files and not finish:
+        raise UsageError("Name the files to send, or give --finish alone to end the input.")
+    if compress and as_is:
+        raise UsageError("--compress needs the readings in time order, so it cannot go with --as-is.")
+    chosen = pipeline_of(settings, pipeline)
+    queue = pipelines.queues(chosen.name, chosen.settings)[0]
+    references = read_references(settings, chosen, needed=False)
+    with (
+        Publisher(settings.broker, SEND_PATIENCE) as publisher,
+        Files(chosen, references, files or [], forward=True) as input_,
+    ):
+        publisher.connect()
+        try:
+            with progress(f"Sending to {queue}") as on_sent:
+                sender = Sender(publisher, queue, batch, rate, on_sent)
+                batches = sender.keep_rejects(input_.as_is() if as_is else input_.sorted())
+                sender.send(chosen.compress(batches) if compress else batches, finish=finish)
+        except UnavailableError as error:
+            raise UnavailableError(f"{error} At least the first {sender.records:,} records were sent.") from error
+    note(f"Sent {sender.records:,} records to {queue}, in {publisher.confirmed:,} messages.")
+    if bad := sum(map(len, sender.rejects)):
+        first = sender.rejects[0].slice(0, 1).to_pylist()[0]
+        note(
+            f"{bad:,} more could not be read and were sent on for `rejects`, such as {first['source']}: {first['detail']}"
+        )
+
+
+@app.command()
+@configured
+def submit(
+    settings: Settings,
+    names: Names,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Discard the detectors' stored state. Results stay.")] = False,
+    timeout: Timeout = 300,
+) -> None:
+    """Deploy pipelines to Storm, and wait until every task is alive."""
+    from stormsift.storm.lifecycle import Lifecycle
+
+    with _postgres(settings) as store:
+        lives = {str(name): Lifecycle(settings, store, str(name), timeout) for name in names}
+        for name, life in lives.items():
+            new = life.submit(pipeline_of(settings, name), fresh=fresh)
+            note(f"{name}: {'submitted' if new else 'already submitted'}")
+        for name, life in lives.items():
+            life.await_life()
+            note(f"{name}: running")
+
+
+@app.command()
+@configured
+def stop(
+    settings: Settings,
+    names: Names,
+    drain: Annotated[bool, typer.Option(help="First take the messages that are already in the queue.")] = True,
+    timeout: Timeout = 300,
+) -> None:
+    """Drain pipelines, save their state, and take them off Storm."""
+    from stormsift.storm.lifecycle import Lifecycle
+
+    with _postgres(settings) as store:
+        for name in map(str, names):
+            stopped = Lifecycle(settings, store, name, timeout).stop(drain=drain)
+            note(f"{name}: {'stopped' if stopped else 'was not running'}")
+
+
+@app.command()
+@configured
+def status(settings: Settings, form: Annotated[StatusFormat, typer.Option("--format")] = StatusFormat.table) -> None:
+    """Show how each pipeline is doing. The exit status is 1 if one is stuck or failing."""
+    import json
+    from dataclasses import asdict
+
+    import pyarrow as pa
+
+    from stormsift.delivery.status import pipeline_status
+    from stormsift.stores.connect import open_store
+
+    with open_store(settings, read_only=True) as store:
+        found = [pipeline_status(settings, store, name) for name in pipelines.NAMES]
+    if form == StatusFormat.json:
+        print(json.dumps([asdict(each) for each in found], indent=2))
+    else:
+        shown = "name state backlog rate lag_seconds records late rejects non_persistent last_error"
+        print_rows(pa.table({column: [getattr(each, column) for each in found] for column in shown.split()}))
+    if not all(each.healthy for each in found):
+        raise typer.Exit(1)
+
+
+@app.command()
+@configured
+def serve(
+    settings: Settings,
+    host: Annotated[str | None, typer.Option(help="In place of console.host.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="In place of console.port.")] = None,
+) -> None:
+    """Serve the console, its JSON API and the HTTP intake."""
+    from stormsift.console.server import serve as open_console
+
+    given = {key: value for key, value in {"host": host, "port": port}.items() if value is not None}
+    open_console(settings.model_copy(update={"console": settings.console.model_copy(update=given)}))

@@ -30,9 +30,7 @@ def _clear(store: Store, name: str) -> None:
 
 def changed_settings(store: Store, pipeline: Pipeline[Any]) -> list[str]:
     """The keys that differ from those of the stored state."""
-    step = snapshots.newest_step(store, pipeline.name, 0)
-    stored = {} if step is None else snapshots.read_header(store, pipeline.name, step).settings
-    today = pipeline.settings.model_dump(mode="json")
+    stored, today = snapshots.stored_settings(store, pipeline.name), pipeline.settings.model_dump(mode="json")
     return [f"{pipeline.name}.{key}" for key in today if stored.get(key, today[key]) != today[key]]
 
 
@@ -43,7 +41,9 @@ def deploy(store: Store, pipeline: Pipeline[Any], generation: int, *, fresh: boo
         head = _lock(store, name)
         if head and head.generation >= generation:
             return
-        if head and head.state != STOPPED and not _is_settled(store, name, head) and not fresh:
+        if head and head.state != STOPPED and not _is_settled(store, name, head):
+            if fresh:
+                raise UsageError(f"{name} has input to replay. Submit it without --fresh, and stop it, first.")
             _resume(store, pipeline, head, generation)
             return
         _clear(store, name)
@@ -99,7 +99,7 @@ def begin_stop(inbox: Inbox) -> int:
 
 
 def reached(store: Store, name: str, step: int) -> bool:
-    """Whether every partition has committed that step and has a snapshot that includes it, and the review is past it."""
+    """Whether the sink, the snapshots and the review all include that step."""
     return bool(
         store.value(
             "SELECT bool_and(p.step >= ? AND r.step >= ? AND EXISTS (SELECT FROM snapshots s"

@@ -43,7 +43,7 @@ class Faults:
     def report(self, message: str | None) -> None:
         self.failed = message is not None
         if message != self._logged:
-            log.warning("%s: %s", self._task, message or "working again")
+            log.log(logging.ERROR if message else logging.WARNING, "%s: %s", self._task, message or "working again")
         past, self._logged = self._logged, message
         with suppress(StormsiftError):
             # An outage of the database itself can only be recorded once it is over.

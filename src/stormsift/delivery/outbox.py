@@ -44,7 +44,8 @@ class Outbox:
             " JOIN unnest(?::text[], ?::bigint[]) d (id, version) USING (id)"
             " WHERE pipeline = ? AND destination = ? FOR UPDATE OF o SKIP LOCKED),"
             " gone AS (DELETE FROM delivery_outbox WHERE ctid = ANY(ARRAY(SELECT place FROM sent WHERE same)))"
-            " UPDATE delivery_outbox SET queued = DEFAULT WHERE ctid = ANY(ARRAY(SELECT place FROM sent WHERE NOT same))",
+            " UPDATE delivery_outbox SET queued = DEFAULT"
+            " WHERE ctid = ANY(ARRAY(SELECT place FROM sent WHERE NOT same))",
             [ids, versions, self._pipeline, destination],
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -13,6 +13,7 @@ import pyarrow as pa
 from stormsift.decode.shape import Field, Shape
 from stormsift.engine.detector import Detector, References, Results
 from stormsift.engine.keys import ClockKeys
+from stormsift.errors import UsageError
 from stormsift.settings.pipeline import PipelineSettings
 
 if TYPE_CHECKING:
@@ -89,6 +90,10 @@ class Pipeline(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def detector(self, references: References, clocks: ClockKeys) -> Detector: ...
+
+    def compress(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """For `send --compress`: fewer records, in the same schema, that stand for these."""
+        raise UsageError(f"The records of {self.name} cannot be compressed.")
 
     def outgoing(self, results: Results) -> Iterable[Outgoing]:
         """What to deliver for results that are being committed. `run` delivers only to `MONGODB`."""

@@ -59,6 +59,12 @@ def read_header(store: Store, name: str, step: int) -> Header:
     return msgspec.json.decode(data, type=Header)
 
 
+def stored_settings(store: Store, name: str) -> dict[str, Any]:
+    """The pipeline's section of the settings, as its newest state was made under."""
+    sql = "SELECT data FROM snapshots WHERE pipeline = ? AND name = '' ORDER BY step DESC LIMIT 1"
+    return msgspec.json.decode(data, type=Header).settings if (data := store.value(sql, [name])) else {}
+
+
 def load(store: Store, name: str, step: int, part: int | None = None) -> State | None:
     """One partition's state, or that of all together. None if it is no longer there."""
     rows = store.execute(

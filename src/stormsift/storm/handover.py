@@ -1,0 +1,75 @@
+"""How settings reach the workers. Any client of Nimbus can read a topology's configuration, so no secret goes in it."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+import tomli_w
+
+from stormsift.settings.load import load_settings
+from stormsift.settings.model import Settings
+
+SERVICES, FILES, GENERATION = "stormsift.services", "stormsift.config", "stormsift.generation"
+_URL_PASSWORD = re.compile(r"(?<=://)([^:/@?]*):([^/?]*)(?=@)|(?<=[?&])password=([^&]*)&?")
+
+
+def _without_password(url: str) -> tuple[str, str | None]:
+    found = _URL_PASSWORD.search(url)
+    return (_URL_PASSWORD.sub(r"\1", url).rstrip("?&"), unquote(found[2] or found[3] or "")) if found else (url, None)
+
+
+def public(url: str) -> str:
+    """A URL that is fit to show."""
+    return _without_password(url)[0]
+
+
+def secrets_file(settings: Settings, pipeline: str) -> Path:
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "stormsift"
+    return folder / f"{pipeline}-{hashlib.sha256(public(settings.db).encode()).hexdigest()[:12]}.toml"
+
+
+def topology_configuration(settings: Settings, pipeline: str, generation: int) -> dict[str, Any]:
+    """Passwords that are given outright go in a private file, which serves workers on this machine."""
+    services = settings.model_dump(
+        mode="json",
+        exclude_none=True,
+        include={"db", "db_password_file", "retention", "broker", "mongo"},
+        exclude={"broker": {"password"}, "mongo": {"password"}},
+    )
+    secrets: dict[str, Any] = {}
+    services["db"], in_url = _without_password(settings.db)
+    if password := in_url or (settings.db_password and settings.db_password.get_secret_value()):
+        secrets["db_password"] = password
+    if settings.mongo.url:
+        services["mongo"]["url"], in_url = _without_password(settings.mongo.url)
+        if password := in_url or (settings.mongo.password and settings.mongo.secret()):
+            secrets["mongo"] = {"password": password}
+    if settings.broker.password:
+        secrets["broker"] = {"password": settings.broker.secret()}
+    configuration = {SERVICES: msgspec.json.encode(services).decode(), GENERATION: str(generation)}
+    if secrets:
+        file = secrets_file(settings, pipeline)
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+        file.write_text(tomli_w.dumps(secrets), encoding="utf-8")
+        configuration[FILES] = str(file)
+    return configuration
+
+
+def worker_settings(configuration: dict[str, Any]) -> Settings:
+    """After `sparse submit` there is only a settings file. The worker's environment adds to either."""
+    files = [Path(configuration[FILES])] if FILES in configuration else []
+    if SERVICES not in configuration:
+        return load_settings(files)
+    return load_settings(
+        [f for f in files if os.access(f, os.R_OK)], values=msgspec.json.decode(configuration[SERVICES])
+    )
+
+
+def generation_of(configuration: dict[str, Any]) -> int:
+    """Microseconds. Storm ends a topology's id with the second of its submit."""
+    return int(configuration.get(GENERATION) or configuration["storm.id"].rpartition("-")[2] + "999999")

@@ -1,0 +1,118 @@
+"""Submits and kills topologies over Nimbus's Thrift interface."""
+
+import copy
+import io
+import json
+import sys
+import time
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from streamparse import thrift
+from thriftpy2.rpc import make_client
+from thriftpy2.thrift import TException
+from thriftpy2.transport import TFramedTransportFactory
+
+from stormsift import __version__, pipelines
+from stormsift.errors import StormsiftError, UnavailableError, UsageError
+from stormsift.settings.model import Settings
+
+KILL_SECONDS = 120
+
+# Storm passes one argument to a task's command, and shows what it prints if it exits before the handshake.
+_LAUNCHER = """-c
+import importlib.util, os, socket, sys
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+found = __import__("stormsift").__version__ if importlib.util.find_spec("stormsift") else "none"
+if found != {version!r}:
+    sys.exit(f"Stormsift {version} is needed in {{sys.executable}} on {{socket.gethostname()}}, which has {{found}}.")
+from {module} import {name}
+{name}().run()
+"""
+
+
+def _jar() -> bytes:
+    """The code is installed on the workers, but Storm wants a folder to start it in."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as jar:
+        jar.writestr("resources/version", __version__)
+    return content.getvalue()
+
+
+def _topology(settings: Settings, name: str) -> tuple[Any, dict[str, Any]]:
+    declared = getattr(import_module(f"stormsift.topologies.{name}"), name.title())
+    topology, section = copy.deepcopy(declared.thrift_topology), getattr(settings, name)
+    tasks = [(each, each.spout_object.shell, len(pipelines.queues(name, section))) for each in topology.spouts.values()]
+    tasks += [(each, each.bolt_object.shell, section.parallelism) for each in topology.bolts.values()]
+    for component, shell, count in tasks:
+        component.common.parallelism_hint = count
+        module, _, class_name = shell.script.rpartition(".")
+        shell.execution_command = settings.storm.python or sys.executable
+        shell.script = _LAUNCHER.format(version=__version__, module=module, name=class_name)
+    return topology, declared.config
+
+
+class Nimbus:
+    """A topology has the name of its pipeline."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        address = self._settings.storm.nimbus
+        host, _, port = address.partition(":")
+        if port and not port.isdecimal():
+            raise UsageError(f"storm.nimbus: {address!r} is not a host and a port.")
+        try:
+            client = make_client(
+                thrift.Nimbus, host, int(port or 6627), trans_factory=TFramedTransportFactory(), timeout=60_000
+            )
+            try:
+                yield client
+            finally:
+                client.close()
+        except (OSError, TException) as error:
+            if refusal := getattr(error, "msg", None):
+                raise StormsiftError(f"Nimbus refused: {refusal}") from error
+            raise UnavailableError(f"Cannot reach Nimbus at {address}. Start it, or set storm.nimbus.") from error
+
+    def topologies(self) -> dict[str, Any]:
+        with self._client() as client:
+            return {topology.name: topology for topology in client.getClusterInfo().topologies}
+
+    def free_slots(self) -> int:
+        with self._client() as client:
+            return sum(each.num_workers - each.num_used_workers for each in client.getClusterInfo().supervisors)
+
+    def submit(self, name: str, configuration: dict[str, Any]) -> None:
+        topology, declared = _topology(self._settings, name)
+        whole = declared | configuration | {"topology.workers": self._settings.storm.workers}
+        with self._client() as client:
+            location = client.beginFileUpload()
+            client.uploadChunk(location, _jar())
+            client.finishFileUpload(location)
+            options = thrift.SubmitOptions(initial_status=thrift.TopologyInitialStatus.ACTIVE)
+            client.submitTopologyWithOpts(name, location, json.dumps(whole), topology, options)
+
+    def errors(self, name: str) -> list[str]:
+        """What its tasks have reported, newest first."""
+        if (summary := self.topologies().get(name)) is None:
+            return []
+        with self._client() as client:
+            errors = [error for each in client.getTopologyInfo(summary.id).errors.values() for error in each]
+        return [error.error for error in sorted(errors, key=lambda error: -error.error_time_secs)]
+
+    def kill(self, name: str) -> None:
+        """Returns once the name is free again."""
+        if name in self.topologies():
+            with self._client() as client:
+                client.killTopologyWithOpts(name, thrift.KillOptions(wait_secs=0))
+        deadline = time.monotonic() + KILL_SECONDS
+        while name in self.topologies():
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"Nimbus has not removed {name} after {KILL_SECONDS} s.")
+            time.sleep(0.1)
