@@ -1,1 +1,1 @@
-"""The rfid pipeline."""
+"""Turns raw RFID reads into arrivals, moves and departures."""

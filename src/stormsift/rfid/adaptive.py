@@ -1,0 +1,116 @@
+"""The adaptive stray filter: reads earn points against what their antenna has learned from accepted tags."""
+
+import math
+
+from stormsift.engine.jit import inline
+from stormsift.rfid.layout import INT32_MAX, NO_SIGNAL, Row
+from stormsift.rfid.moves import PEAK_LIFE
+from stormsift.rfid.reasons import FAINT, FEW_READS, LOAD, READS, SIGNAL, STEADY, STOCKTAKE
+from stormsift.settings.types import SECOND
+
+CLEAR = -6000
+"""In dBm, no tag this strong is at the edge of a field, however much stronger the others are."""
+FRINGE = -6800
+"""In dBm, about where passive tags begin to drop out."""
+LEAST_SPREAD = 200
+MEMORY = 1024
+"""The reads that an antenna's averages span."""
+FIRST_DOUBT = 2400
+"""Lowers the edge while an antenna knows few tags, as the first may be far stronger than the rest."""
+LOAD_PAUSE, LONGEST_LOAD, SMALLEST_LOAD, LOAD_POINTS = 2 * SECOND, 5 * SECOND, 3, 5
+
+
+@inline
+def note(tag: Row, signal: int, gap: int, earlier_reads: int, site: Row) -> None:
+    """What every read adds, whatever the tag's state."""
+    if earlier_reads:
+        tag.gap_ms += (min(gap // 1000, INT32_MAX) - tag.gap_ms) // min(earlier_reads, 8)
+    if signal != NO_SIGNAL:
+        tag.usual = signal if tag.usual == NO_SIGNAL else tag.usual + (signal - tag.usual) // min(tag.reads, 4)
+    if earlier_reads < 3:
+        site.twice += earlier_reads < 2 <= tag.reads
+        site.thrice += tag.reads >= 3
+        if site.twice >= 4096:
+            site.twice //= 2
+            site.thrice //= 2
+
+
+@inline
+def _points(tag: Row, signal: int, gap: int, zone: Row, antenna: Row, site: Row) -> int:
+    if signal == NO_SIGNAL:
+        return 1
+    level, spread, pace, weak, edge = math.inf, 0.0, SECOND / 2, float(FRINGE), float(NO_SIGNAL)
+    if antenna.taught:
+        level, spread, pace = antenna.level, max(antenna.spread, LEAST_SPREAD), antenna.pace
+        weak = level - spread
+        edge = level - max(2 * spread, 5 * antenna.scatter) - FIRST_DOUBT / max(antenna.accepted, 1)
+        if level < 0:
+            weak, edge = min(weak, CLEAR), min(CLEAR, max(edge, min(level - 2 * spread, FRINGE)))
+    fixed = zone.edge != NO_SIGNAL
+    antenna.edge = zone.edge if fixed else math.floor(max(edge, NO_SIGNAL))
+    if fixed and signal < zone.edge:
+        return -1
+    # Where nearly every tag that is read twice is read again, ghosts come singly, and two fair reads are proof.
+    if site.twice >= 32 and (site.twice - site.thrice) * 32 <= site.twice and signal >= level - spread:
+        return 3
+    if signal > level:
+        return 2
+    # A wanted tag may be weak, but it answers as regularly as the others. One at the edge answers now and then.
+    return 1 if fixed or (tag.usual >= edge and (signal >= weak or gap <= 3 * pace)) else -1
+
+
+@inline
+def _with_load(time: int, kind: int, site: Row) -> bool:
+    """Tags on a pallet shadow one another, so some answer just once. An unbroken flow of tags is not a load."""
+    recent = time - site.load_last <= LOAD_PAUSE and time - site.load_start <= LONGEST_LOAD
+    return bool(recent and site.load_size >= SMALLEST_LOAD and kind != 0 and kind == site.load_kind)
+
+
+@inline
+def judge(tag: Row, signal: int, reads: int, gap: int, kind: int, zone: Row, antenna: Row, site: Row) -> int:
+    """The reason for which a captured tag arrives at this read, or stays held back."""
+    time, needed = tag.last, zone.min_reads
+    if zone.stocktake or signal >= tag.peak or time - tag.peak_at > PEAK_LIFE:
+        tag.zone, tag.peak, tag.peak_at = antenna.zone, signal, time
+    points = _points(tag, signal, gap, zone, antenna, site)
+    tag.edge = antenna.edge
+    # Faint reads run up a debt, so that lying there for hours does not add up to an arrival. A strong read clears it.
+    tag.score = max(-needed, (max(tag.score, 0) if points > 1 else tag.score) + points * reads)
+    barred = NO_SIGNAL < signal < zone.edge
+    if barred or time - tag.run_start > SECOND or antenna.accepted_at >= tag.run_start:
+        tag.run, tag.run_start = 0, time
+    tag.run += 0 if barred else reads
+
+    if zone.stocktake:
+        return STOCKTAKE
+    if tag.score >= needed and tag.reads >= min(needed, 2):
+        return READS if tag.reads >= needed else SIGNAL
+    if tag.run >= 2 * needed:
+        return STEADY
+    if CLEAR <= signal < 0 < points and needed <= LOAD_POINTS and _with_load(time, kind, site):
+        return LOAD
+    return FAINT if points < 0 or tag.reads >= needed else FEW_READS
+
+
+@inline
+def welcome(tag: Row, kind: int, antenna: Row, site: Row) -> None:
+    tag.run, tag.defended = 0, tag.last
+    antenna.accepted += 1
+    if tag.last - site.load_last > LOAD_PAUSE:
+        site.load_size, site.load_start = 0, tag.last
+    site.load_size += 1
+    site.load_last, site.load_kind = max(site.load_last, tag.last), kind
+
+
+@inline
+def learn(tag: Row, signal: int, gap: int, antenna: Row) -> None:
+    """Only observed tags teach, and a weak one only at first: a stray let in by mistake must not let in the rest."""
+    antenna.accepted_at = max(antenna.accepted_at, tag.last)
+    lying = antenna.taught and tag.reads > 16 and tag.usual < antenna.level - 2 * max(antenna.spread, LEAST_SPREAD)
+    if signal != NO_SIGNAL and not lying:
+        antenna.taught = min(antenna.taught + 1, MEMORY)
+        weight = 1 / antenna.taught
+        antenna.level += (signal - antenna.level) * weight
+        antenna.spread += (abs(signal - antenna.level) - antenna.spread) * weight
+        antenna.scatter += (abs(tag.usual - antenna.level) - antenna.scatter) * weight
+        antenna.pace += (min(gap, 5 * SECOND) - antenna.pace) * weight

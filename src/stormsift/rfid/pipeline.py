@@ -1,0 +1,109 @@
+"""The rfid pipeline, as the shared machinery sees it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from stormsift.decode.shape import Field, Shape
+from stormsift.engine.detector import References, Results
+from stormsift.engine.keys import ClockKeys
+from stormsift.engine.pipeline import Outgoing, Pipeline, Reference, Score
+from stormsift.rfid import zones
+from stormsift.rfid.detector import TagDetector
+from stormsift.rfid.settings import Settings
+from stormsift.rfid.tables import EVENTS
+
+if TYPE_CHECKING:
+    from stormsift.stores.store import Store
+
+TAGS_QUEUE = "stormsift.tags"
+_PUBLISHED = ["site", "epc", "event", "zone", "from_zone", "time", "reason"]
+
+
+class Rfid(Pipeline[Settings]):
+    name = "rfid"
+    partition = "site"
+    clock = ("site",)
+    subject = "epc"
+
+    def references(self) -> Sequence[Reference]:
+        return [Reference("zones", self.settings.zones, zones.FIELDS)] if self.settings.zones else []
+
+    def check(self, references: References) -> None:
+        zones.read_zones(references.get("zones"), self.settings)
+
+    def shape(self, references: References) -> Shape:
+        table = references.get("zones")
+        needed = {name: "rfid.zones" for name in zones.PLACE if table and table[name].null_count < table.num_rows}
+        edges = [self.settings.edge, *(zone.edge for zone in self.settings.zone.values())]
+        if any(edge is not None for edge in edges):
+            needed["rssi"] = "rfid.edge"
+        aliases = {
+            "epc": ("tag", "tag_id", "epc_hex", "id_hex", "标签"),
+            "time": ("timestamp", "datetime", "read_time", "first_seen_timestamp", "时间"),
+            "rssi": ("peak_rssi", "signal", "signal_strength", "ss", "信号强度"),
+            "reader": ("reader_id", "reader_name", "hostname", "阅读器", "读写器"),
+            "antenna": ("ant", "antenna_id", "antenna_port", "天线"),
+            "reads": ("read_count", "seen_count", "tag_seen_count"),
+        }
+        return Shape(
+            (
+                Field("epc", "text", required=True, aliases=aliases["epc"]),
+                Field("time", "time", required=True, aliases=aliases["time"]),
+                Field("rssi", "number", aliases=aliases["rssi"], needed_by=needed.get("rssi")),
+                Field("reader", "text", aliases=aliases["reader"], needed_by=needed.get("reader")),
+                Field("antenna", "text", aliases=aliases["antenna"], needed_by=needed.get("antenna")),
+                Field("reads", "number", aliases=aliases["reads"]),
+                Field("site", "text", default="default"),
+            )
+        )
+
+    def detector(self, references: References, clocks: ClockKeys) -> TagDetector:
+        return TagDetector(self.settings, references, clocks)
+
+    def outgoing(self, results: Results) -> Iterable[Outgoing]:
+        if not self.settings.publish:
+            return
+        from stormsift.rfid import gs1
+
+        for batch in results.tables.get(EVENTS.name, ()):
+            # With its read count, an event is unique even among a tag's events of one instant.
+            for event, reads in zip(batch.select(_PUBLISHED).to_pylist(), batch["reads"].to_pylist(), strict=True):
+                event_id = "tag-" + hashlib.sha256(msgspec.json.encode([event, reads])).hexdigest()[:32]
+                identity = gs1.decode(event["epc"])
+                body = {"id": event_id, **event, "uri": identity and identity.uri}
+                yield Outgoing(TAGS_QUEUE, event_id, msgspec.json.encode(body).decode())
+
+    def summary(self, store: Store) -> list[str]:
+        events = dict(store.execute("SELECT event, count(*) FROM tag_events GROUP BY event"))
+        held, present = store.execute(
+            """SELECT
+                (SELECT count(*) FROM (
+                    SELECT site, epc FROM tag_history WHERE event = 'held'
+                    EXCEPT SELECT site, epc FROM tag_events WHERE event = 'arrived') AS never_arrived),
+                (SELECT count(*) FROM zone_contents)"""
+        )[0]
+        return [
+            ", ".join(f"{events.get(event, 0):,} {event}" for event in ("arrived", "moved", "departed"))
+            + f" (tag_events); {present:,} still there (zone_contents).",
+            f"{held:,} {'tag was' if held == 1 else 'tags were'} heard but held back (tag_history says why).",
+        ]
+
+    @classmethod
+    def simulate(cls, folder: Path, records: int, seed: int) -> None:
+        from stormsift.rfid.simulator import simulate
+
+        simulate(folder, records, seed)
+
+    def score(self, store: Store, folder: Path) -> list[Score]:
+        from stormsift.rfid.simulator import score
+
+        return score(store, folder)
+
+
+PIPELINE = Rfid

@@ -1,0 +1,15 @@
+"""Why a tag was accepted, moved or held back. A reason's code in the kernels is its place in this list."""
+
+EXPLANATIONS = {
+    "few_reads": "It was read too few times.",
+    "faint": "Its reads came from the edge of the antenna's field.",
+    "reads": "It was read often enough.",
+    "signal": "Its signal was strong enough to need fewer reads.",
+    "steady": "It was weak, but answered again and again with no accepted tag in the field.",
+    "load": "It was read clearly, among a load of tags of its kind.",
+    "stocktake": "The stray filter is off here.",
+    "stronger": "The new zone hears it clearly better.",
+    "lost": "The old zone stopped hearing it well, and the new one hears it.",
+    "timeout": "It was not read for longer than the timeout.",
+}
+FEW_READS, FAINT, READS, SIGNAL, STEADY, LOAD, STOCKTAKE, STRONGER, LOST, TIMEOUT = range(len(EXPLANATIONS))
