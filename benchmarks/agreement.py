@@ -1,0 +1,88 @@
+"""Checks that two programs found the same rows."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from benchmarks.inputs import RESULTS
+from benchmarks.measure import BenchError
+
+
+def micros(column: str) -> str:
+    return f"CAST(extract(epoch FROM {column}) * 1000000 AS bigint)"
+
+
+COMPARED = {
+    "plates": {
+        "plate_conflicts": f"plate, first_camera, {micros('first_time')}, second_camera, {micros('second_time')}",
+    },
+    "rfid": {
+        "tag_events": f"site, epc, event, zone, {micros('time')}, reason",
+        "tag_strays": f"site, epc, {micros('first_time')}, {micros('time')}, reads, reason",
+        "tag_states": "site, epc, state, zone",
+    },
+    "telemetry": {
+        "telemetry_points": f"device, metric, {micros('time')}, value, after_gap",
+        "telemetry_hours": f"device, metric, {micros('hour')}, count, avg, min, max",
+    },
+    "lift": {"lift_matches": f"site, rule, key, {micros('start_time')}, {micros('end_time')}"},
+}
+"""For each pipeline, the tables and columns that its peers write, in SQL for either database."""
+
+
+def queries(pipeline: str) -> dict[str, str]:
+    return {table: f"SELECT {columns} FROM {table}" for table, columns in COMPARED[pipeline].items()}
+
+
+def stored(query: str) -> list[tuple[Any, ...]]:
+    with duckdb.connect(RESULTS, read_only=True) as database:
+        return database.sql(query).fetchall()
+
+
+def counted(name: str) -> int:
+    """One of the latest run's counters."""
+    return int(stored(f"SELECT coalesce(sum(value), 0) FROM counters WHERE name = '{name}'")[0][0])
+
+
+def check_rows(what: str, ours: Iterable[tuple[object, ...]], theirs: Iterable[tuple[object, ...]]) -> None:
+    mine, others = Counter(ours), Counter(theirs)
+    _judge(what, mine.total(), list((mine - others).elements()), list((others - mine).elements()))
+
+
+def check_files(pipeline: str, folder: Path) -> int:
+    """Compares a peer's CSV files with the latest `run`, and returns the number of rows."""
+    total = 0
+    with duckdb.connect(RESULTS, read_only=True) as database:
+        for table, query in queries(pipeline).items():
+            ours = database.sql(query)
+            names = [f"c{number}" for number in range(len(ours.columns))]
+            types = dict(zip(names, map(str, ours.types), strict=True))
+            theirs = (
+                f"read_csv('{folder}/{table}*.csv', header = false, auto_detect = false, allow_quoted_nulls = false,"
+            )
+            theirs += f" columns = {types})"
+            # A mean depends in its last bits on how it was summed. The offset keeps round numbers off the boundaries.
+            cells = ", ".join(f"floor({c} * 1e6 + 0.3183099)" if types[c] == "DOUBLE" else c for c in names)
+            left = database.sql(f"SELECT {cells} FROM ({query}) AS ours({', '.join(names)})")
+            right = database.sql(f"SELECT {cells} FROM {theirs}")
+            _judge(table, len(left), left.except_(right).fetchall(), right.except_(left).fetchall())
+            total += len(left)
+    return total
+
+
+def _judge(what: str, count: int, only_ours: list[tuple[object, ...]], only_theirs: list[tuple[object, ...]]) -> None:
+    if only_ours or only_theirs:
+        raise BenchError(
+            f"{what} differ. Of {count:,} rows, {len(only_ours):,} are only ours: {sorted(only_ours, key=str)[:4]}\n"
+            f"and {len(only_theirs):,} only in the other: {sorted(only_theirs, key=str)[:4]}"
+        )
+    if not count:
+        raise BenchError(f"There are no {what} to compare.")
+
+
+def check_count(what: str, found: int, expected: int) -> None:
+    if found != expected:
+        raise BenchError(f"There are {found:,} {what}, and there should be {expected:,}.")

@@ -1,0 +1,30 @@
+"""The rows of docs/performance.md. Each is a function from a `Trial` to the lines that it adds to the tables."""
+
+from functools import partial
+
+from benchmarks.rows import backlog, files, growth, live, passages, rules, small, transfers, ways
+from benchmarks.trial import Row
+from stormsift.pipelines import NAMES
+
+ROWS: dict[str, Row] = {
+    **{f"flink-{name}": partial(files.beside_flink, name) for name in NAMES},
+    "bytewax": files.beside_bytewax,
+    "rules": rules.beside_engines,
+    "tenfold": growth.tenfold,
+    "live-tags": growth.live_tags,
+    "small-commands": small.commands,
+    "small-console": small.console,
+    "ways-formats": partial(ways.measure, ways.FORMATS),
+    "ways-presets": partial(ways.measure, ways.PRESETS),
+    "ways-shapes": partial(ways.measure, ways.SHAPES),
+    "exports": transfers.exports,
+    # From here on, servers are running.
+    "passages": passages.beside_sql,
+    "sending": transfers.into_the_broker,
+    **{f"storm-{name}": partial(backlog.ours, name) for name in NAMES},
+    "storm-java": backlog.beside_java,
+    "storm-streamparse": backlog.beside_streamparse,
+    "storm-single": backlog.single_records,
+    "storm-latency": live.latency,
+    "storm-recovery": live.recovery,
+}

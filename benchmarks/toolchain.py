@@ -1,0 +1,61 @@
+"""Builds the peers, and says how to start them."""
+
+import re
+import sys
+from functools import cache
+from pathlib import Path
+
+from benchmarks.cache import built, fingerprint
+from benchmarks.measure import ROOT, Command, execute
+from cluster.programs import POM, jdk, postgres_bin
+
+JAVA = ROOT / "benchmarks/java"
+BYTEWAX = "0.21.1"
+
+
+@cache
+def _jars() -> Path:
+    def build(folder: Path) -> None:
+        execute(["mvn", "-q", "-B", "-f", JAVA / "pom.xml", "package"])
+        for target in JAVA.glob("*/target"):
+            target.rename(folder / target.parent.name)
+
+    return built("java", fingerprint(*JAVA.rglob("*.java"), *JAVA.rglob("pom.xml")), build)
+
+
+def jar(module: str) -> Path:
+    return _jars() / module / f"{module}.jar"
+
+
+def java(module: str, main: str, *options: str) -> Command:
+    """With the settings that give the most throughput, and all of the module's libraries."""
+    classpath = f"{jar(module)}:{_jars() / module}/lib/*"
+    return [
+        jdk(),
+        "-XX:+UseParallelGC",
+        "-XX:+UseTransparentHugePages",
+        *options,
+        "-cp",
+        classpath,
+        f"peers.{module}.{main}",
+    ]
+
+
+def bytewax_python() -> Path:
+    def build(folder: Path) -> None:
+        uv = Path(sys.executable).with_name("uv")
+        execute([uv, "venv", "--python", sys.executable, folder])
+        execute([uv, "pip", "install", "--python", folder / "bin/python", f"bytewax=={BYTEWAX}", "msgspec"])
+
+    return built("bytewax", BYTEWAX, build) / "bin/python"
+
+
+@cache
+def versions() -> dict[str, str]:
+    pinned = dict(re.findall(r"<(\w+)\.version>(.*?)<", (JAVA / "pom.xml").read_text() + POM.read_text()))
+    return {
+        "Java": execute([jdk(), "--version"]).split()[1],
+        **{name: pinned[name.lower()] for name in ("Flink", "Esper", "Siddhi", "Storm", "ActiveMQ")},
+        "Bytewax": BYTEWAX,
+        "PostgreSQL": execute([postgres_bin() / "postgres", "--version"]).split()[2],
+    }
