@@ -4,37 +4,56 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stormsift.engine.columns import Int32s, Int64s, Rows, grown
-from stormsift.telemetry.readings import MOST_POINTS, MOST_SPANS, Memory, Readings, put_tails, take_readings
+from stormsift.engine.columns import Int32s, Rows, frozen, grown
+from stormsift.telemetry.readings import END, FLUSH, Memory, Readings, group, take_readings
 from stormsift.telemetry.rules import Rules, code_table
 from stormsift.telemetry.settings import Settings
-from stormsift.telemetry.state import DOORS, HOUR_FIGURES, POINT, SERIES, SPAN, USED, Output
+from stormsift.telemetry.state import DOORS, OUTPUT, OUTPUT_COLUMNS, SERIES
 
-_FIRST_ROWS = 1024
+Columns = dict[str, Rows]
 
 
 class Drawn(NamedTuple):
-    """Rows of `POINT`, `HOUR_FIGURES` and `SPAN`. Each series' rows are in time order."""
+    """The kinds of `OUTPUT_COLUMNS`. Each series' rows are in time order."""
 
-    points: Rows
-    hours: Rows
-    spans: Rows
-
-
-class Tails(NamedTuple):
-    """Some series as they would be if their input ended now."""
-
-    series: Rows
-    steps: Int64s
-    drawn: Drawn
+    points: Columns
+    hours: Columns
+    spans: Columns
 
 
-def _output(points: int, hours: int, spans: int) -> Output:
-    return Output(np.empty(points, POINT), np.empty(hours, HOUR_FIGURES), np.empty(spans, SPAN), np.zeros(1, USED))
+def joined(*parts: Columns) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _filled(out: Output) -> Drawn:
-    return Drawn(*(getattr(out, name)[: out.used[name][0]] for name in Drawn._fields))
+class _Output:
+    """The record that kernels write to, and what has been moved out of it."""
+
+    def __init__(self) -> None:
+        self.record = np.zeros(1, OUTPUT)
+        self._moved: list[Drawn] = []
+        self._moved_rows = 0
+
+    def __len__(self) -> int:
+        return self._moved_rows + sum(int(self.record[f"{kind}s"][0]) for kind in OUTPUT_COLUMNS)
+
+    def run(self, readings: Readings, order: Rows, memory: Memory) -> Rows:
+        fates, position = np.empty(len(readings.id), np.int8), 0
+        while (position := take_readings(readings, order, position, memory, self.record, fates)) < len(fates):
+            self._move()
+        return fates
+
+    def drain(self) -> Drawn:
+        self._move()
+        moved, self._moved, self._moved_rows = self._moved, [], 0
+        return Drawn(*(joined(*parts) for parts in zip(*moved, strict=True)))
+
+    def _move(self) -> None:
+        self._moved_rows, kinds = len(self), []
+        for kind, columns in OUTPUT_COLUMNS.items():
+            count = self.record[f"{kind}s"]
+            kinds.append({n: self.record[f"{kind}_{n}"][0, : count[0]].astype(each) for n, each in columns.items()})
+            count[0] = 0
+        self._moved.append(Drawn(*kinds))
 
 
 def _copied(rows: Rows, ids: Int32s) -> Any:
@@ -48,14 +67,15 @@ class Compressor:
         self.series = np.zeros(0, SERIES)
         self.doors = np.zeros((0, 2), DOORS)
         self._changed = np.zeros(0, np.int32)
+        self._places = np.zeros(0, np.int32)
         self._codes, self._gap = code_table(settings), settings.gap or 0
-        self._out = _output(_FIRST_ROWS, _FIRST_ROWS, _FIRST_ROWS)
+        self._final, self._passing = _Output(), _Output()
 
     def add(self, rules: Rules) -> None:
         """Add series, which get the next ids."""
         known, self.size = self.size, self.size + len(rules.method)
         self.series, self.doors = grown(self.series, self.size), grown(self.doors, self.size)
-        self._changed = grown(self._changed, self.size)
+        self._changed, self._places = grown(self._changed, self.size), grown(self._places, self.size)
         new = self.series[known : self.size]
         new["id"], new["on_off"] = np.arange(known, self.size), True
         new["wanted_method"], new["wanted_tolerance"], new["codes"] = rules
@@ -63,38 +83,36 @@ class Compressor:
 
     def take(self, readings: Readings) -> Rows:
         """Returns what became of each reading."""
-        fates, position = np.empty(len(readings.id), np.int8), 0
-        memory = Memory(self.series, self.doors, self._changed, self._codes, self._gap)
-        while (reached := take_readings(readings, position, memory, self._out, fates)) < len(fates):
-            points, hours, spans, used = self._out
-            # Without progress, one segment of a sender's line crosses more hours than there is room for.
-            more_hours = 2 * len(hours) if reached == position else 2 * (used["hours"][0] + 2)
-            points = grown(points, used["points"][0] + MOST_POINTS)
-            self._out = Output(points, grown(hours, more_hours), grown(spans, used["spans"][0] + MOST_SPANS), used)
-            position = reached
-        return fates
+        order = np.empty(len(readings.id), np.uint32)
+        group(readings.id, self._places, np.empty(len(order), np.int32), order)
+        return self._final.run(readings, order, self._memory(self.series, self.doors))
 
     @property
     def pending(self) -> int:
-        """Final rows that `collect` would give."""
-        return sum(map(len, _filled(self._out)))
+        """Rows that `collect` would give."""
+        return len(self._final)
 
     @property
     def changed(self) -> Int32s:
         """The series that took a reading since the last `collect`."""
-        return self._changed[: self._out.used["changed"][0]]
+        return self._changed[: self._final.record["changed"][0]]
 
     def collect(self) -> Drawn:
         """What has become final since the last call."""
-        out, changed = self._out, self.changed
+        changed = self.changed
         self.series["changed"][changed] = False
         self.series["redrawn_from"][changed] = self.series["last_time"][changed]
-        self._out = _output(len(out.points), len(out.hours), len(out.spans))
-        return _filled(out)
+        self._final.record["changed"] = 0
+        return self._final.drain()
 
-    def tails(self, ids: Int32s, *, ended: bool) -> Tails:
-        """This changes nothing: it works on copies."""
-        series, steps = _copied(self.series, ids), np.zeros(len(ids), np.int64)
-        out = _output(MOST_POINTS * len(ids), len(ids), MOST_SPANS * len(ids))
-        put_tails(series, _copied(self.doors, ids), out, ended, steps)
-        return Tails(series, steps, _filled(out))
+    def tails(self, ids: Int32s, *, ended: bool) -> tuple[Rows, Drawn]:
+        """Copies of these series, and what they draw when their input stops here. The series do not change."""
+        series, count = _copied(self.series, ids), len(ids)
+        no_time, kind = np.zeros(count, np.int64), np.full(count, END if ended else FLUSH, np.int8)
+        asking = Readings(*map(frozen, (np.arange(count, dtype=np.int32), no_time, no_time, np.zeros(count), kind)))
+        self._passing.run(asking, np.arange(count, dtype=np.uint32), self._memory(series, _copied(self.doors, ids)))
+        return series, self._passing.drain()
+
+    def _memory(self, series: Rows, doors: Rows) -> Memory:
+        as_bytes = series.view(np.uint8), doors.reshape(-1).view(np.uint8)
+        return Memory(series, doors, *as_bytes, self._changed, self._codes, self._gap)

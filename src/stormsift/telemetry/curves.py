@@ -1,9 +1,12 @@
 """Arithmetic on a stored line: its values, its means over time, and least-squares polynomials."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.polynomial import legendre
 
 from stormsift.engine.columns import Bools, Floats, Int64s, micros, numbers
@@ -73,6 +76,15 @@ class Line(NamedTuple):
             wanted = wanted[(times[wanted] >= start) & (times[wanted] <= end) & ~np.isnan(values[wanted])]
             values[wanted] = _polynomial(Pieces(*(column[mine] for column in pieces)), degree, times[wanted])
         return values
+
+
+def by_series(rows: pa.Table, *keys: str) -> Iterator[tuple[tuple[str, ...], pa.Table]]:
+    """The rows of each value of the keys, in time order. Rows of one instant keep their order."""
+    if rows.num_rows:
+        rows = rows.sort_by([(name, "ascending") for name in (*keys, "time")])
+        differs = [pc.not_equal(rows[key][1:], rows[key][:-1]).to_numpy() for key in keys]
+        for start, end in pairwise([0, *(np.flatnonzero(np.any(differs, axis=0)) + 1), rows.num_rows]):
+            yield tuple(rows[key][start].as_py() for key in keys), rows[start:end]
 
 
 def _polynomial(pieces: Pieces, degree: int, times: Int64s) -> Floats:

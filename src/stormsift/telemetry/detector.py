@@ -1,6 +1,7 @@
 """The telemetry detector: names for the compressor's series, and tables for what it draws."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from stormsift.engine.detector import Batch, Detector, Results, State
 from stormsift.engine.keys import ClockKeys
 from stormsift.settings.types import HOUR, SECOND
 from stormsift.telemetry import snapshots, tables
-from stormsift.telemetry.compressor import Compressor, Tails
+from stormsift.telemetry.compressor import Columns, Compressor, joined
 from stormsift.telemetry.readings import LATE, MISSING, REFUSED, REPEAT, SECOND_VALUE, UNKNOWN, Readings
 from stormsift.telemetry.records import readings_of
 from stormsift.telemetry.rules import Method, rules_for
@@ -59,15 +60,14 @@ class TelemetryDetector(Detector):
         ids = np.flatnonzero(compressor.series["taken"] + compressor.series["late"]) if ended else compressor.changed
         if not len(ids):
             return
-        tails = compressor.tails(ids.astype(np.int32), ended=ended)
+        series, tails = compressor.tails(ids.astype(np.int32), ended=ended)
         final = compressor.collect()
-        out.add(tables.LINE.name, tables.LINE.rows(**self._points(final.points)))
-        out.add(tables.TAILS.name, self._tail_rows(tails))
-        out.add(tables.LINE_HOURS.name, self._hour_rows(np.concatenate([final.hours, tails.drawn.hours])))
-        out.add(tables.SERIES.name, self._series_rows(tails))
-        spans = np.concatenate([final.spans, tails.drawn.spans])
-        times = {name: pa.array(spans[name].copy()) for name in ("since", "until")}
-        out.add(tables.REDRAWN, pa.record_batch({"device": self._names(spans["id"])["device"], **times}))
+        out.add(tables.LINE.name, tables.LINE.rows(**self._named(final.points)))
+        out.add(tables.TAILS.name, self._tail_rows(series["id"], tails.points))
+        hours = self._named(joined(final.hours, tails.hours))
+        out.add(tables.LINE_HOURS.name, tables.LINE_HOURS.rows(**hours, step_seconds=_seconds(hours["step"])))
+        out.add(tables.SERIES.name, self._series_rows(series, tails.hours["step"]))
+        out.add(tables.REDRAWN, pa.record_batch(self._named(joined(final.spans, tails.spans))).drop_columns("id"))
 
     def snapshot(self) -> State:
         """Refused series are left out and judged again, as the limit may be raised meanwhile."""
@@ -139,29 +139,23 @@ class TelemetryDetector(Detector):
                 if rejected.any():
                     out.reject(batch.records.filter(rejected), reason, detail)
 
-    def _points(self, points: Rows) -> dict[str, object]:
-        return self._names(points["id"]) | {name: points[name].copy() for name in ("time", "value", "after_gap")}
+    def _named(self, columns: Columns) -> dict[str, Any]:
+        return self._names(columns["id"]) | columns
 
-    def _tail_rows(self, tails: Tails) -> pa.RecordBatch:
-        points = tails.drawn.points
-        without = np.setdiff1d(tails.series["id"], points["id"])
-        blanks = np.zeros(len(without), points.dtype)
-        blanks["id"] = without
-        gone = np.arange(len(points) + len(blanks)) >= len(points)
-        return tables.TAILS.rows(gone, **self._points(np.concatenate([points, blanks])))
+    def _tail_rows(self, ids: Int32s, points: Columns) -> pa.RecordBatch:
+        without = np.setdiff1d(ids, points["id"])
+        blanks = {name: np.zeros(len(without), column.dtype) for name, column in points.items()} | {"id": without}
+        gone = np.repeat([False, True], [len(points["id"]), len(without)])
+        return tables.TAILS.rows(gone, **self._named(joined(points, blanks)))
 
-    def _hour_rows(self, hours: Rows) -> pa.RecordBatch:
-        figures = {name: hours[name].copy() for name in ("hour", "count", "avg", "min", "max", "rebuilt")}
-        return tables.LINE_HOURS.rows(**self._names(hours["id"]), **figures, step_seconds=_seconds(hours["step"]))
-
-    def _series_rows(self, tails: Tails) -> pa.RecordBatch:
-        s = tails.series
-        on_line = s["taken"] > 0
+    def _series_rows(self, s: Rows, steps_of_lines: Int64s) -> pa.RecordBatch:
+        on_line, steps = s["taken"] > 0, np.zeros(len(s), np.int64)
+        steps[on_line] = steps_of_lines
         return tables.SERIES.rows(
             **self._names(s["id"]),
-            method=_METHOD_NAMES.take(np.where(on_line, s["shown_method"], s["wanted_method"])),
+            method=_METHOD_NAMES.take(np.where(on_line, s["method"], s["wanted_method"])),
             tolerance=s["widest_tolerance"].copy(),
-            step_seconds=_seconds(tails.steps),
+            step_seconds=_seconds(steps),
             first_time=np.where(on_line, np.minimum(s["first_time"], s["earliest"]), s["earliest"]),
             last_time=np.where(on_line, np.maximum(s["last_time"], s["latest"]), s["latest"]),
             last_value=pa.array(s["last_value"].copy(), mask=~on_line),

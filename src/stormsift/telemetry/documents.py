@@ -18,7 +18,7 @@ from stormsift.engine.pipeline import MONGODB, Outgoing
 from stormsift.settings.types import HOUR, SECOND
 from stormsift.stores.store import Store
 from stormsift.telemetry import tables
-from stormsift.telemetry.curves import Line
+from stormsift.telemetry.curves import Line, by_series
 from stormsift.telemetry.history import as_datetime
 from stormsift.telemetry.settings import Settings
 
@@ -118,14 +118,6 @@ def nested(values: Floats, step: int) -> Document:
     return minutes
 
 
-def _by_metric(rows: pa.Table) -> dict[str, pa.Table]:
-    rows = rows.sort_by([("metric", "ascending"), ("time", "ascending"), ("value", "ascending")])
-    counts = rows["metric"].value_counts()
-    sizes = counts.field("counts").to_numpy()
-    spans = zip(counts.field("values").to_pylist(), np.cumsum(sizes) - sizes, sizes, strict=True)
-    return {metric: rows.slice(start, size) for metric, start, size in spans}
-
-
 # One statement, so that it sees the line and its tail as of one commit.
 _LINES = """
     WITH edges AS (
@@ -156,9 +148,12 @@ class _HourReader:
             keys = zip(rows["metric"].to_pylist(), micros(rows["hour"]).tolist(), strict=True)
             return dict(zip(keys, rows.drop_columns(["metric", "hour"]).to_pylist(), strict=True))
 
-        self._lines = {m: Line.of(rows) for m, rows in _by_metric(store.arrow(_LINES, [first, end, device])).items()}
+        self._lines = {
+            m: Line.of(rows) for (m,), rows in by_series(store.arrow(_LINES, [first, end, device]), "metric")
+        }
         late = of_device("SELECT metric, time, value, second_value FROM telemetry_late", "time")
-        self._late = _by_metric(late.filter(~pc.field("second_value")))
+        late = late.filter(~pc.field("second_value")).sort_by("value")
+        self._late = {metric: rows for (metric,), rows in by_series(late, "metric")}
         self._figures = by_hour("SELECT metric, hour, avg, max, min, count, rebuilt FROM telemetry_hours")
         self._steps = by_hour("SELECT metric, hour, step_seconds FROM telemetry_line_hours")
         series = store.execute("SELECT metric, method, step_seconds FROM telemetry_series WHERE device = ?", [device])

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from stormsift.engine.columns import Rows
 from stormsift.engine.keys import ClockKeys
-from stormsift.telemetry.compressor import Compressor
+from stormsift.telemetry.compressor import Columns, Compressor
 from stormsift.telemetry.readings import BESIDE, FIRST, LATE, NEXT, SECOND_VALUE
 from stormsift.telemetry.records import SERIES_KEY, readings_of
 from stormsift.telemetry.rules import rules_for
@@ -39,19 +38,17 @@ class _Sender:
 
     def finish(self) -> pa.RecordBatch:
         everyone = np.arange(self._compressor.size, dtype=np.int32)
-        return self._records(self._compressor.tails(everyone, ended=True).drawn.points)
+        return self._records(self._compressor.tails(everyone, ended=True)[1].points)
 
-    def _records(self, points: Rows) -> pa.RecordBatch:
-        points = points[np.argsort(points["time"], kind="stable")]
-        columns = self._keys.names(points["id"].copy()) | {name: points[name].copy() for name in ("time", "value")}
-        columns[POINT_FIELD] = _MARKS.take(np.where(points["after_gap"], FIRST, NEXT))
-        return pa.record_batch(
-            [
-                pa.array(columns[f.name], f.type) if f.name in columns else pa.nulls(len(points), f.type)
-                for f in self._schema
-            ],
-            schema=self._schema,
-        )
+    def _records(self, points: Columns) -> pa.RecordBatch:
+        # The receiver may hold an earlier line of the series, and what happened since is unknown.
+        starts = points["after_gap"] | (points["time"] == self._compressor.series["first_time"][points["id"]])
+        columns = self._keys.names(points["id"]) | points | {POINT_FIELD: _MARKS.take(np.where(starts, FIRST, NEXT))}
+        arrays = [
+            pa.array(columns[field.name], field.type) if field.name in columns else pa.nulls(len(starts), field.type)
+            for field in self._schema
+        ]
+        return pa.record_batch(arrays, schema=self._schema)
 
 
 def compress(settings: Settings, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -81,14 +81,15 @@ class History:
         """
         times, (first, last) = self._grid_times(every, start, end), self._range(start, end)
         values = self._line(first, last).at(times)
-        late = self._store.arrow(
-            f"SELECT time, max(value) AS value FROM telemetry_late"
-            f" WHERE {_OURS} AND time BETWEEN ? AND ? AND NOT second_value GROUP BY time",
-            self._between(first, last),
-        )
-        _, on_grid, of_late = np.intersect1d(times, micros(late["time"]), assume_unique=True, return_indices=True)
+        late = self.late(first, last).filter(~pc.field("second_value"))
+        _, on_grid, of_late = np.intersect1d(times, micros(late["time"]), return_indices=True)
         values[on_grid] = numbers(late["value"])[of_late]
         return _values(times, values)
+
+    def late(self, start: Instant = None, end: Instant = None) -> pa.Table:
+        """`time, value, second_value` of the readings that are kept beside the line."""
+        select = f"SELECT time, value, second_value FROM telemetry_late WHERE {_OURS} AND time BETWEEN ? AND ?"
+        return self._store.arrow(f"{select} ORDER BY time, value DESC", self._between(*self._range(start, end)))
 
     def averages(self, every: Length | None = None, start: Instant = None, end: Instant = None) -> pa.Table:
         """`time, avg, coverage` for each period of `every`, or for the whole range.
@@ -113,10 +114,17 @@ class History:
         edges = self._edges(stretch, first, last, aligned=start is None).clip(first)
         return _values(times, self._line(first, last).fitted(edges, degree, times))
 
-    def trend(self, start: Instant = None, end: Instant = None, degree: int = 4, samples: int = 200) -> pa.Table:
+    def trend(
+        self,
+        start: Instant = None,
+        end: Instant = None,
+        degree: int = 4,
+        samples: int = 200,
+        stretch: Length | None = None,
+    ) -> pa.Table:
         """`fit` over the range, at about this many instants."""
         first, last = self._range(start, end)
-        return self.fit(max(1, (last - first) // max(1, samples - 1)), first, last, degree)
+        return self.fit(max(1, (last - first) // max(1, samples - 1)), first, last, degree, stretch)
 
     def gaps(self, start: Instant = None, end: Instant = None, limit: int = 1000) -> pa.Table:
         """`start, end` of the first breaks in the line that reach into the range."""

@@ -4,7 +4,7 @@ import math
 
 from stormsift.engine.jit import inline, kernel
 from stormsift.settings.types import HOUR, SECOND
-from stormsift.telemetry.state import RECENT_INTERVALS, Output, Record
+from stormsift.telemetry.state import RECENT_INTERVALS, Record
 
 GAP_STEPS = 10
 HUGE = 1e280
@@ -20,8 +20,8 @@ def note_interval(s: Record, interval: int) -> None:
     s.interval_count = min(s.interval_count + 1, RECENT_INTERVALS)
 
 
-@kernel
-def usual_step(s: Record) -> int:
+@inline
+def _usual_step(s: Record) -> int:
     """The median of the recent intervals (the greater, of two), or 0 if there are none."""
     for i in range(s.interval_count):
         candidate: int = s.intervals[i]
@@ -46,19 +46,19 @@ def is_unusual(s: Record, interval: int) -> bool:
 
 
 @kernel
-def put_hour(s: Record, out: Output) -> None:
-    used = out.used[0]
-    row = out.hours[used.hours]
-    used.hours += 1
+def put_hour(s: Record, out: Record) -> None:
     mean = s.min
     if s.weight > 0:
         mean = (s.sum + s.sum_error) / s.weight + s.huge_sum / s.weight * HUGE_SCALE
-    row.id, row.hour, row.count, row.rebuilt, row.step = s.id, s.hour, s.count, s.rebuilt, usual_step(s)
-    row.avg, row.min, row.max = min(max(mean, s.min), s.max), s.min, s.max
+    i = out.hours
+    out.hour_id[i], out.hour_hour[i], out.hour_count[i], out.hour_rebuilt[i] = s.id, s.hour, s.count, s.rebuilt
+    out.hour_avg[i], out.hour_min[i], out.hour_max[i] = min(max(mean, s.min), s.max), s.min, s.max
+    out.hour_step[i] = _usual_step(s)
+    out.hours += 1
 
 
-@inline
-def _enter_hour(s: Record, out: Output, time: int) -> None:
+@kernel
+def _enter_hour(s: Record, out: Record, time: int) -> None:
     if s.taken:
         put_hour(s, out)
     s.hour, s.count, s.rebuilt = time - time % HOUR, 0, False
@@ -81,7 +81,7 @@ def _add(s: Record, value: float, weight: float) -> None:
 
 
 @inline
-def count_reading(s: Record, out: Output, time: int, value: float, sent: bool) -> None:
+def count_reading(s: Record, out: Record, time: int, value: float, sent: bool) -> None:
     if not s.taken or time >= s.hour + HOUR:
         _enter_hour(s, out, time)
     s.count += 1
@@ -92,8 +92,8 @@ def count_reading(s: Record, out: Output, time: int, value: float, sent: bool) -
         _add(s, value, 1.0)
 
 
-@inline
-def count_segment(s: Record, out: Output, time: int, value: float) -> None:
+@kernel
+def count_segment(s: Record, out: Record, time: int, value: float) -> None:
     """Add the sender's line from the last point to this one to every hour that it crosses, weighted by seconds."""
     start, start_value = s.last_time, s.last_value
     while start < time:

@@ -4,7 +4,7 @@ import math
 
 from stormsift.engine.jit import inline, kernel
 from stormsift.telemetry import tight
-from stormsift.telemetry.state import DOOR, EXACT, NO_LINE, SENDER, STEPS, TIGHT, Output, Record, put_point
+from stormsift.telemetry.state import DOOR, EXACT, NO_LINE, SENDER, STEPS, TIGHT, Record, put_point
 
 SMALLEST_TOLERANCE = 1e-250
 LARGEST_VALUE = 1e250
@@ -18,11 +18,11 @@ def method_for(s: Record, value: float) -> int:
         return STEPS
     tolerance = s.wanted_tolerance
     largest = min(tolerance * tight.LARGEST_RATIO, LARGEST_VALUE) if method == TIGHT else LARGEST_VALUE
-    return method if SMALLEST_TOLERANCE <= tolerance and abs(value) <= largest else EXACT
+    return method if tolerance >= SMALLEST_TOLERANCE and abs(value) <= largest else EXACT
 
 
 @inline
-def _swing_door(s: Record, upper: Record, lower: Record, out: Output, time: int, value: float) -> None:
+def _swing_door(s: Record, upper: Record, lower: Record, out: Record, time: int, value: float) -> None:
     """The paper's method. It uses only the doors' slopes, which hinge above and below the last stored point."""
     rise, run = value - s.drawn_value, time - s.drawn_time
     upper.slope = min(upper.slope, (rise + s.tolerance) / run)
@@ -33,37 +33,45 @@ def _swing_door(s: Record, upper: Record, lower: Record, out: Output, time: int,
         upper.slope, lower.slope = (rise + s.tolerance) / run, (s.tolerance - rise) / run
 
 
+@inline
+def put_span(s: Record, out: Record) -> None:
+    if s.redrawn_from < s.hour:
+        out.span_id[out.spans], out.span_since[out.spans], out.span_until[out.spans] = s.id, s.redrawn_from, s.tip_time
+        out.spans += 1
+
+
 @kernel
-def end_line(s: Record, upper: Record, lower: Record, out: Output) -> None:
-    """Store the points that carry the open line, if there is one, to its tip."""
+def restart(
+    s: Record, upper: Record, lower: Record, out: Record, time: int, value: float, method: int, after_gap: bool
+) -> None:
+    """Carry the open line, if there is one, to its tip. Unless the method is `NO_LINE`, begin another at a reading."""
     if s.method == TIGHT:
         tight.end(s, upper, lower, out)
     elif s.method != NO_LINE and s.drawn_time < s.tip_time:
         put_point(s, out, s.tip_time, s.tip_value)
-    s.method = NO_LINE
+    if method == NO_LINE:
+        return
+    if after_gap:
+        put_span(s, out)
+        s.after_gap, s.drawn_time, s.redrawn_from = True, time, time
+        s.gaps += 1
+    s.method, s.tolerance, s.retuned = method, s.wanted_tolerance, False
+    if method >= DOOR:
+        s.widest_tolerance = max(s.widest_tolerance, s.wanted_tolerance)
+    if method == TIGHT:
+        tight.begin(s, upper, lower, time, value)
+    else:
+        upper.slope = lower.slope = math.inf
+        put_point(s, out, time, value)
 
 
-@kernel
-def draw(s: Record, upper: Record, lower: Record, out: Output, time: int, value: float, method: int) -> None:
-    """Carry the line on to a reading, or to a point that its sender has already chosen."""
-    tolerance = min(s.wanted_tolerance, LARGEST_VALUE)
-    if method != s.method or tolerance != s.tolerance:
-        end_line(s, upper, lower, out)
-        s.method, s.shown_method, s.tolerance = method, method, tolerance
-        if method >= DOOR:
-            s.widest_tolerance = max(s.widest_tolerance, s.wanted_tolerance)
-        if method == TIGHT:
-            tight.begin(s, upper, lower, time, value)
-        else:
-            upper.slope = lower.slope = math.inf
-            put_point(s, out, time, value)
-    elif method == TIGHT:
-        tight.extend(s, upper, lower, out, time, value)
-    elif method == DOOR:
+@inline
+def extend_simply(s: Record, upper: Record, lower: Record, out: Record, time: int, value: float) -> None:
+    """By any method but `tight`."""
+    if s.method == DOOR:
         _swing_door(s, upper, lower, out, time, value)
-    elif method == SENDER or value != s.tip_value:
-        held_until = time - 1 if method == STEPS else s.tip_time
+    elif s.method == SENDER or value != s.tip_value:
+        held_until = time - 1 if s.method == STEPS else s.tip_time
         if held_until > s.drawn_time:
             put_point(s, out, held_until, s.tip_value)
         put_point(s, out, time, value)
-    s.tip_time, s.tip_value = time, value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,14 @@ from stormsift.decode.shape import Shape
 from stormsift.engine.detector import Detector, References, Results
 from stormsift.engine.keys import ClockKeys
 from stormsift.engine.pipeline import Outgoing, Pipeline, Score
-from stormsift.telemetry import documents
+from stormsift.telemetry import documents, encoder
 from stormsift.telemetry.advice import advice
 from stormsift.telemetry.detector import TelemetryDetector
 from stormsift.telemetry.records import SERIES_KEY, SHAPE
 from stormsift.telemetry.settings import Settings
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from pymongo.database import Database
 
     from stormsift.stores.store import Store
@@ -38,6 +39,9 @@ class Telemetry(Pipeline[Settings]):
 
     def mirror(self, store: Store, mongo: Database[Any], due: Sequence[tuple[Outgoing, int]]) -> None:
         documents.write_documents(self.settings, store, mongo, due)
+
+    def compress(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return encoder.compress(self.settings, batches)
 
     def summary(self, store: Store) -> list[str]:
         series, exact, readings, points, gaps, late = (

@@ -5,22 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stormsift.engine.columns import Floats, Int32s, Int64s, Rows
-from stormsift.engine.jit import inline, kernel
+from stormsift.engine.columns import Bytes, Floats, Int32s, Int64s, Rows
+from stormsift.engine.jit import inline, kernel, prefetch
 from stormsift.settings.types import HOUR
-from stormsift.telemetry import hours
-from stormsift.telemetry.lines import draw, end_line, method_for
+from stormsift.telemetry import hours, lines, tight
 from stormsift.telemetry.settings import LONGEST_SILENCE
-from stormsift.telemetry.state import SECOND_VALUES, SENDER, STEPS, Output, Record
+from stormsift.telemetry.state import DOORS, NO_LINE, ROOM, SECOND_VALUES, SENDER, SERIES, STEPS, TIGHT, Record
 
-RAW, FIRST, NEXT, BESIDE, UNKNOWN = range(5)
-"""What a record is: a reading, one of `sensor.KINDS`, or neither."""
+RAW, FIRST, NEXT, BESIDE, UNKNOWN, FLUSH, END = range(7)
+"""What a record is: a reading, one of `sensor.KINDS`, or neither.
+
+The last two are given to a copy of a series, and ask for its tail and its open hour. A tail swings with every reading
+and may be days long, so at a `FLUSH` only its new part counts as redrawn: the rest still keeps the tolerance.
+"""
 TAKEN, MISSING, REPEAT, LATE, SECOND_VALUE, REFUSED = range(6)
-"""What became of it."""
+"""What became of a record."""
 
-MOST_POINTS = 16
-MOST_SPANS = 4
-"""More than one reading, or one series' tail, can add."""
+_SPARE_ROWS = 16
+"""More points or spans than one record can add."""
+_SPARE_HOURS = LONGEST_SILENCE // HOUR + 2
+_AHEAD = 8
+_CACHE_LINE = 64
+_SERIES_BYTES, _DOOR_BYTES = SERIES.itemsize, DOORS.itemsize
 
 
 class Readings(NamedTuple):
@@ -35,6 +41,8 @@ class Memory(NamedTuple):
     series: Rows
     doors: Rows
     """Two a series."""
+    series_bytes: Bytes
+    door_bytes: Bytes
     changed: Int32s
     codes: Floats
     gap: int
@@ -42,41 +50,24 @@ class Memory(NamedTuple):
 
 
 @inline
-def _put_span(s: Record, out: Output, until: int) -> None:
-    if s.redrawn_from < s.hour:
-        used = out.used[0]
-        span = out.spans[used.spans]
-        used.spans += 1
-        span.id, span.since, span.until = s.id, s.redrawn_from, until
-    s.redrawn_from = until
+def _queue(out: Record, time: int, value: float, method: int, after_gap: bool) -> None:
+    i = np.uint64(out.queued)
+    out.queue_time[i], out.queue_value[i], out.queue_method[i], out.queue_after_gap[i] = time, value, method, after_gap
+    out.queued += 1
 
 
 @kernel
-def _break_line(s: Record, upper: Record, lower: Record, out: Output) -> None:
-    end_line(s, upper, lower, out)
-    _put_span(s, out, s.tip_time)
-
-
-@inline
-def _start_line(s: Record, time: int, after_gap: bool) -> None:
-    s.after_gap, s.drawn_time, s.redrawn_from = after_gap, time, time
-    s.gaps += after_gap
-
-
-@kernel
-def _draw_waiting(s: Record, upper: Record, lower: Record, out: Output, next_interval: int) -> None:
+def _queue_waiting(s: Record, out: Record, next_interval: int) -> None:
     """A series' first two readings wait for the third, which shows whether it is on/off, and what its step is."""
     for i in range(s.waiting):
         time, value = (s.last_time, s.last_value) if i else (s.first_time, s.first_value)
-        if time - s.first_time > hours.GAP_STEPS * next_interval:
-            _break_line(s, upper, lower, out)
-            _start_line(s, time, True)
-        draw(s, upper, lower, out, time, value, method_for(s, value))
+        _queue(out, time, value, lines.method_for(s, value), time - s.first_time > hours.GAP_STEPS * next_interval)
     s.waiting = 0
 
 
 @inline
-def _take(s: Record, upper: Record, lower: Record, out: Output, time: int, value: float, kind: int, gap: int) -> None:
+def _take(s: Record, out: Record, time: int, value: float, kind: int, gap: int) -> None:
+    """Count a series' newest reading, and queue it to be drawn."""
     sent = kind != RAW
     s.on_off &= (value == 0 or value == 1) and not sent
     interval = time - s.last_time
@@ -94,97 +85,110 @@ def _take(s: Record, upper: Record, lower: Record, out: Output, time: int, value
     hours.count_reading(s, out, time, value, sent)
     if s.taken > 1:
         hours.note_interval(s, interval)
+    elif not s.taken:
+        s.first_time, s.first_value, s.drawn_time, s.redrawn_from = time, value, time, time
 
-    if not s.taken:
-        s.first_time, s.first_value = time, value
-        _start_line(s, time, False)
     if s.taken == s.waiting < 2 and not (sent or after_gap):
         s.waiting += 1
     else:
         if s.waiting:
-            _draw_waiting(s, upper, lower, out, interval if by_step else LONGEST_SILENCE)
-        if after_gap:
-            _break_line(s, upper, lower, out)
-            _start_line(s, time, True)
-        draw(s, upper, lower, out, time, value, SENDER if sent else method_for(s, value))
+            _queue_waiting(s, out, interval if by_step else LONGEST_SILENCE)
+        _queue(out, time, value, SENDER if sent else lines.method_for(s, value), after_gap)
     s.last_time, s.last_value, s.second_count, s.broken = time, value, 0, False
     s.taken += 1
 
 
-@inline
-def _is_repeat(s: Record, value: float) -> bool:
-    """Whether `last_time` has had this value, which is remembered if not."""
-    if value == s.last_value:
-        return True
-    for i in range(min(s.second_count, SECOND_VALUES)):
-        if s.second_values[i] == value:
-            return True
-    s.second_values[s.second_count % SECOND_VALUES] = value
-    s.second_count += 1
-    return False
+@kernel
+def _set_beside(s: Record, time: int, value: float, kind: int) -> int:
+    """The fate of a reading that cannot join the line."""
+    again = s.taken > 0 and time == s.last_time
+    if again and kind != BESIDE:
+        if value == s.last_value:
+            return REPEAT
+        for i in range(min(s.second_count, SECOND_VALUES)):
+            if s.second_values[i] == value:
+                return REPEAT
+        s.second_values[s.second_count % SECOND_VALUES] = value
+        s.second_count += 1
+    s.earliest, s.latest = min(s.earliest, time), max(s.latest, time)
+    s.late += 1
+    return SECOND_VALUE if again or kind == BESIDE else LATE
 
 
 @kernel
-def take_readings(readings: Readings, start: int, memory: Memory, out: Output, fates: Rows) -> int:
-    """Returns the position reached, which is short of the end if `out` needs more room."""
-    used = out.used[0]
-    for i in range(start, len(fates)):
-        index, time, value, kind = readings.id[i], readings.time[i], readings.value[i], readings.kind[i]
-        s = memory.series[index]
-        crossed = min(max(time - s.last_time, 0), LONGEST_SILENCE) // HOUR if kind == NEXT else 0
-        if (
-            used.points + MOST_POINTS > len(out.points)
-            or used.spans + MOST_SPANS > len(out.spans)
-            or used.hours + crossed + 2 > len(out.hours)
-        ):
-            return i
-        if s.refused or kind == UNKNOWN:
-            fates[i] = REFUSED
-            continue
-        missing = not math.isfinite(value)
-        if kind == RAW:
-            for j in range(memory.codes.shape[1]):
-                missing |= memory.codes[s.codes, j] == value
-        # A sender's points lag behind the clock by nature: a corner is known only once the line has passed it.
-        on_time = time >= readings.now[i] or kind != RAW
-        newest = on_time and kind != BESIDE and (time > s.last_time or not s.taken)
-        if missing:
-            fates[i] = MISSING
-            s.broken |= newest
-            continue
-        if newest:
-            fates[i] = TAKEN
-            _take(s, memory.doors[index, 0], memory.doors[index, 1], out, time, value, kind, memory.gap)
-        else:
-            again = s.taken > 0 and time == s.last_time
-            if again and kind != BESIDE and _is_repeat(s, value):
-                fates[i] = REPEAT
-                continue
-            fates[i] = SECOND_VALUE if again or kind == BESIDE else LATE
-            s.earliest, s.latest = min(s.earliest, time), max(s.latest, time)
-            s.late += 1
-        if not s.changed:
-            s.changed = True
-            memory.changed[used.changed] = index
-            used.changed += 1
-    return len(fates)
+def group(ids: Int32s, places: Int32s, seen: Int32s, order: Rows) -> None:
+    """A stable order that brings each series' readings together, so that its memory is fetched once.
 
-
-@kernel
-def put_tails(copies: Rows, doors: Rows, out: Output, ended: bool, steps: Int64s) -> None:
-    """End the lines of these copies of series, and give their open hours and usual steps.
-
-    A tail swings with every reading, and may be days long. Until the input has `ended`, only its new part counts as
-    redrawn: the rest still keeps the tolerance, and is redrawn when it becomes final.
+    `places`, with a cell per series, is zero before and after. Only the cells of these series are touched.
     """
-    for i in range(len(copies)):
-        s = copies[i]
-        steps[i] = hours.usual_step(s)
-        if s.taken:
-            redrawn_from = s.redrawn_from
-            _draw_waiting(s, doors[i, 0], doors[i, 1], out, np.int64(LONGEST_SILENCE))
-            end_line(s, doors[i, 0], doors[i, 1], out)
-            if not ended:
-                s.redrawn_from = redrawn_from
-            _put_span(s, out, s.last_time)
+    count = total = 0
+    for index in ids:
+        seen[count] = index
+        count += places[index] == 0
+        places[index] += 1
+    for j in range(count):
+        places[seen[j]], total = total, total + places[seen[j]]
+    for i in range(len(ids)):
+        order[places[ids[i]]] = i
+        places[ids[i]] += 1
+    for j in range(count):
+        places[seen[j]] = 0
+
+
+@kernel
+def take_readings(readings: Readings, order: Rows, start: int, memory: Memory, output: Rows, fates: Rows) -> int:
+    """Returns the position reached in `order`, which is short of the end if the output must be emptied."""
+    out, fetched = output[0], -1
+    for position in range(start, len(order)):
+        if max(out.points, out.spans) > ROOM - _SPARE_ROWS or out.hours > ROOM - _SPARE_HOURS:
+            return position
+        i, coming = order[position], readings.id[order[min(position + _AHEAD, len(order) - 1)]]
+        if coming != fetched:
+            fetched = coming
+            for offset in range(0, 4 * _CACHE_LINE, _CACHE_LINE):
+                prefetch(memory.series_bytes, coming * _SERIES_BYTES + offset)
+                prefetch(memory.series_bytes, coming * _SERIES_BYTES + offset + 4 * _CACHE_LINE)
+                prefetch(memory.door_bytes, 2 * coming * _DOOR_BYTES + offset)
+                prefetch(memory.door_bytes, (2 * coming + 1) * _DOOR_BYTES + offset)
+        index, time, value, kind = np.uint32(readings.id[i]), readings.time[i], readings.value[i], readings.kind[i]
+        s, upper, lower = memory.series[index], memory.doors[index, 0], memory.doors[index, 1]
+        redrawn_from, fates[i], out.queued = s.redrawn_from, TAKEN, 0
+        if kind >= FLUSH:
+            _queue_waiting(s, out, np.int64(LONGEST_SILENCE))
+            _queue(out, time, value, np.int64(NO_LINE), s.broken)
+        elif s.refused or kind == UNKNOWN:
+            fates[i] = REFUSED
+        else:
+            missing = not math.isfinite(value)
+            for j in range(memory.codes.shape[1]):
+                missing |= memory.codes[s.codes, j] == value and kind == RAW
+            # A sender's points lag behind the clock by nature: a corner is known only once the line has passed it.
+            on_time = time >= readings.now[i] or kind != RAW
+            newest = on_time and kind != BESIDE and (time > s.last_time or not s.taken)
+            if missing:
+                fates[i] = MISSING
+                s.broken |= newest
+            elif newest:
+                _take(s, out, time, value, kind, memory.gap)
+            else:
+                fates[i] = _set_beside(s, time, value, kind)
+            if not (s.changed or missing or fates[i] == REPEAT):
+                s.changed, memory.changed[out.changed] = True, index
+                out.changed += 1
+
+        for j in range(out.queued):
+            time, value, method = out.queue_time[j], out.queue_value[j], out.queue_method[j]
+            if out.queue_after_gap[j] or method != s.method or s.retuned:
+                lines.restart(s, upper, lower, out, time, value, method, out.queue_after_gap[j] != 0)
+            elif method == TIGHT:
+                tight.extend(s, upper, lower, out, time, value)
+            elif method != NO_LINE:
+                lines.extend_simply(s, upper, lower, out, time, value)
+            if method != NO_LINE:
+                s.tip_time, s.tip_value = time, value
+
+        if kind >= FLUSH and s.taken:
+            s.redrawn_from = redrawn_from if kind == FLUSH else s.redrawn_from
+            lines.put_span(s, out)
             hours.put_hour(s, out)
+    return len(order)

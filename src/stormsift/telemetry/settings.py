@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from stormsift.settings.pipeline import PipelineSettings
 from stormsift.settings.types import DAY, HOUR, SECOND, Duration
@@ -33,7 +33,7 @@ def _codes(given: Any) -> Any:
 class Settings(PipelineSettings):
     method: Literal["tight", "door"] = "tight"
     """`tight` keeps every reading within the tolerance. `door`, the paper's swinging door, keeps it within twice that."""
-    tolerance: Annotated[dict[str, NonNegativeFloat], BeforeValidator(_dotted)] = {}
+    tolerance: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e250)]], BeforeValidator(_dotted)] = {}
     """How far the stored line may be from a reading, by `metric` or `device.metric`, with `*` and `?`, in any letter
     case. The most specific key applies. A metric without one is kept exactly."""
     steps: list[str] = ["*set*point*"]

@@ -49,9 +49,9 @@ class Plant:
         rounds = records // (count * len(METRICS))
         self._eventful = rounds >= 4 * OUTAGE_ROUNDS
         self._spikes = self._random.integers(rounds // 8, rounds // 4 + 1, count)
-        self._outages = self._random.integers(rounds // 2, 3 * rounds // 4 + 1, count)
+        self._outages = self._random.integers(rounds // 2, 2 * rounds // 3 + 1, count)
 
-    def _time(self, rounds: Int64s, devices: Int64s | slice) -> Int64s:
+    def _time(self, rounds: Int64s, devices: Int64s) -> Int64s:
         return START + rounds * STEP + self._offsets[devices]
 
     def _values(self, rounds: Int64s, devices: Int64s) -> Floats:
@@ -84,15 +84,9 @@ class Plant:
             yield batch
 
     def truth(self) -> pa.Table:
-        """Each spike's time, and the time of the first report after each outage."""
-        everyone = slice(None)
-        times = [self._time(self._spikes, everyone), self._time(self._outages + OUTAGE_ROUNDS, everyone)]
-        events = {
-            "device": pa.concat_arrays([self._names] * 2),
-            "event": np.repeat(["spike", "outage"], len(self._names)),
-            "time": pa.array(np.concatenate(times), TIME),
-        }
-        return pa.table(events).slice(0, None if self._eventful else 0)
+        """The time of each device's first report after its outage."""
+        times = pa.array(self._time(self._outages + OUTAGE_ROUNDS, np.arange(len(self._names))), TIME)
+        return pa.table({"device": self._names, "time": times}).slice(0, None if self._eventful else 0)
 
 
 def simulate(folder: Path, records: int, seed: int) -> None:

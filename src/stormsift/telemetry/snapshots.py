@@ -6,7 +6,7 @@ import pyarrow as pa
 from stormsift.engine.columns import Bools, Int32s, Rows
 from stormsift.telemetry.state import HULL_CORNERS, SECOND_VALUES, SERIES
 
-_NOT_KEPT = {"id", "codes", "wanted_tolerance", "wanted_method", "judged", "refused", "changed"}
+_NOT_KEPT = {"id", "codes", "wanted_tolerance", "wanted_method", "judged", "refused", "changed", "retuned"}
 _SCALARS = [name for name in SERIES.names or () if name not in _NOT_KEPT and not SERIES[name].shape]
 _SIDES = ("upper", "lower")
 _DOOR_LINE = ("x", "y", "slope", "least", "least_after")
@@ -46,6 +46,7 @@ def to_state(series: Rows, doors: Rows, names: dict[str, pa.StringArray]) -> pa.
 def from_state(table: pa.Table, series: Rows, doors: Rows, ids: Int32s) -> None:
     for name in _SCALARS:
         series[name][ids] = table[name].to_numpy()
+    series["retuned"][ids] = series["tolerance"][ids] != series["wanted_tolerance"][ids]
     for name in ("intervals", "second_values"):
         series[name][ids] = _cells(table[name], series[name].shape[1])[0]
     for side, door in zip(_SIDES, doors.T, strict=True):

@@ -1,10 +1,9 @@
 """What the kernels remember of a series, and the buffers that they write to."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from stormsift.engine.columns import Rows
 from stormsift.engine.jit import inline
 from stormsift.telemetry.rules import Method
 
@@ -28,6 +27,7 @@ SERIES = np.dtype(
         ("refused", np.int8),
         # The readings.
         ("changed", np.bool_),  # since the last flush
+        ("retuned", np.bool_),  # the open line was begun under another tolerance
         ("broken", np.bool_),  # a missing value came after the newest reading
         ("on_off", np.bool_),  # every reading so far was 0 or 1
         ("waiting", np.int8),  # opening readings that are not yet drawn
@@ -78,7 +78,6 @@ SERIES = np.dtype(
         ("late", np.int64),
         ("gaps", np.int64),
         ("widest_tolerance", np.float64),
-        ("shown_method", np.int8),
         ("second_values", np.float64, SECOND_VALUES),
     ],
     align=True,
@@ -100,40 +99,40 @@ DOORS = np.dtype(
 """A series has two. The upper is the steepest line that still fits, through (x, y), and the convex hull of the band's
 upper edge. The lower is the same with all values negated, so that one piece of code serves both."""
 
-POINT = np.dtype([("id", np.int32), ("after_gap", np.bool_), ("time", np.int64), ("value", np.float64)], align=True)
-HOUR_FIGURES = np.dtype(
+ROOM = 16_384
+"""Rows of each kind that a kernel can write before it must return. One segment of a sender's can cross 8,785 hours."""
+OUTPUT_COLUMNS: dict[str, dict[str, type]] = {
+    "point": {"id": np.int32, "time": np.int64, "value": np.float64, "after_gap": np.bool_},
+    "hour": {"id": np.int32, "hour": np.int64, "count": np.int64, "rebuilt": np.bool_, "step": np.int64}
+    | dict.fromkeys(("avg", "min", "max"), np.float64),
+    "span": {"id": np.int32, "since": np.int64, "until": np.int64},  # line that moved, in hours before the open one
+}
+OUTPUT = np.dtype(
     [
-        ("id", np.int32),
-        ("rebuilt", np.bool_),
-        ("hour", np.int64),
-        ("count", np.int64),
-        ("avg", np.float64),
-        ("min", np.float64),
-        ("max", np.float64),
-        ("step", np.int64),
+        *((f"{kind}s", np.int64) for kind in OUTPUT_COLUMNS),
+        ("changed", np.int64),
+        # The readings to draw next: one, or at the start of a series up to three.
+        ("queued", np.int64),
+        ("queue_time", np.int64, 3),
+        ("queue_value", np.float64, 3),
+        ("queue_method", np.int8, 3),
+        ("queue_after_gap", np.int8, 3),  # Numba has no arrays of booleans in records
+        *(
+            (f"{kind}_{name}", np.int8 if each is np.bool_ else each, ROOM)
+            for kind, columns in OUTPUT_COLUMNS.items()
+            for name, each in columns.items()
+        ),
     ],
     align=True,
 )
-SPAN = np.dtype([("id", np.int32), ("since", np.int64), ("until", np.int64)], align=True)
-USED = np.dtype([("points", np.int64), ("hours", np.int64), ("spans", np.int64), ("changed", np.int64)])
-
-
-class Output(NamedTuple):
-    """Buffers, of which `used[0]` counts the filled rows."""
-
-    points: Rows
-    hours: Rows
-    spans: Rows
-    """Stretches of line that moved in hours before the open one."""
-    used: Rows
+"""One record, so that kernels hand on a single pointer. Separate arrays made calls slow and compiling slower."""
 
 
 @inline
-def put_point(s: Record, out: Output, time: int, value: float) -> None:
-    used = out.used[0]
-    point = out.points[used.points]
-    used.points += 1
-    point.id, point.time, point.value, point.after_gap = s.id, time, value, s.after_gap
+def put_point(s: Record, out: Record, time: int, value: float) -> None:
+    i = np.uint64(out.points)
+    out.point_id[i], out.point_time[i], out.point_value[i], out.point_after_gap[i] = s.id, time, value, s.after_gap
+    out.points += 1
     s.redrawn_from = min(s.redrawn_from, s.drawn_time)
     s.drawn_time, s.drawn_value, s.after_gap = time, value, False
     s.points += 1

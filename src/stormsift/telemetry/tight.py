@@ -11,7 +11,7 @@ rounding error is relative to the band and not to the length of the segment.
 import math
 
 from stormsift.engine.jit import inline, kernel
-from stormsift.telemetry.state import HULL_CORNERS, Output, Record, put_point
+from stormsift.telemetry.state import HULL_CORNERS, Record, put_point
 
 BAND = 1 - 2.0**-9
 """The share of the tolerance that lines may use. The rest absorbs rounding."""
@@ -92,7 +92,7 @@ def _fixed_height(s: Record, x: float) -> float:
 
 
 @kernel
-def _join(s: Record, out: Output, x: float, y: float, slope: float) -> None:
+def _join(s: Record, out: Record, x: float, y: float, slope: float) -> None:
     """Store the point at which the line through (x, y) begins. A `level` line has no margin, so it is never moved."""
     slack = s.tolerance * CORNER_SLACK
     if not s.joined:
@@ -119,7 +119,7 @@ def _join(s: Record, out: Output, x: float, y: float, slope: float) -> None:
 
 
 @inline
-def _try_level(s: Record, out: Output, door: Record, other: Record, sign: float, value: float) -> bool:
+def _try_level(s: Record, out: Record, door: Record, other: Record, sign: float, value: float) -> bool:
     """Go on with a level line, if one fits with the full tolerance where none does with the margin.
 
     Readings often come in whole counts, and the tolerance is one count. Rounding cannot harm a level line.
@@ -141,7 +141,7 @@ def _try_level(s: Record, out: Output, door: Record, other: Record, sign: float,
 
 
 @kernel
-def _turn(s: Record, out: Output, door: Record, other: Record, sign: float, x: float, value: float) -> None:
+def _turn(s: Record, out: Record, door: Record, other: Record, sign: float, x: float, value: float) -> None:
     """Fix the door that a reading lies beyond, and open both again from its window. `sign` is the door's."""
     pinned = s.level
     if pinned:
@@ -183,7 +183,7 @@ def begin(s: Record, upper: Record, lower: Record, time: int, value: float) -> N
 
 
 @inline
-def extend(s: Record, upper: Record, lower: Record, out: Output, time: int, value: float) -> None:
+def extend(s: Record, upper: Record, lower: Record, out: Record, time: int, value: float) -> None:
     x, band = float(time - s.origin), s.tolerance * BAND
     top, bottom = value + band, band - value
     if s.level:
@@ -195,10 +195,8 @@ def extend(s: Record, upper: Record, lower: Record, out: Output, time: int, valu
             _swing(upper, lower, x, top)
         if bottom < lowest and not above:
             _swing(lower, upper, x, bottom)
-    if above:
-        _turn(s, out, upper, lower, 1.0, x, value)
-    elif below:
-        _turn(s, out, lower, upper, -1.0, x, value)
+    if above or below:
+        _turn(s, out, upper if above else lower, lower if above else upper, 1.0 if above else -1.0, x, value)
     if not s.level:
         _push(upper, x, top)
         _push(lower, x, bottom)
@@ -207,7 +205,7 @@ def extend(s: Record, upper: Record, lower: Record, out: Output, time: int, valu
 
 
 @inline
-def end(s: Record, upper: Record, lower: Record, out: Output) -> None:
+def end(s: Record, upper: Record, lower: Record, out: Record) -> None:
     """Of the lines between the doors, take the one that ends nearest to the last reading."""
     value = s.drawn_value if s.level else s.tip_value
     if s.tip_time > s.origin and not s.level:
