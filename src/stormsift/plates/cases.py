@@ -124,7 +124,7 @@ def _grounds(
 
 
 def _decisions(store: Store, evidence: Evidence) -> tuple[Bools, Int64s]:
-    """Per case: whether the last decision confirmed it; and if that dismissed it, the time of the evidence it covers."""
+    """Per case: whether the last decision confirmed it; if that dismissed it, the time of the evidence covered."""
     confirmed, until = np.zeros(len(evidence.plates), np.bool_), np.full(len(evidence.plates), NEVER)
     decisions = store.arrow(
         "SELECT plate, plate_color, action, evidence_until FROM plate_decisions"

@@ -37,13 +37,14 @@ FINDING = np.dtype(
     [(name, np.int32) for name in ("kind", "record", "camera", "second_camera")]
     + [(name, np.int64) for name in ("time", "second_time", "least", "serial")]
 )
-CONFLICT, EVIDENCE, FOLLOWED, WEIGHED, OVERLAY = range(5)
+CONFLICT, EVIDENCE, FOLLOWED, WEIGHED, OVERLAY = np.arange(5)
 """Kinds of finding. A followed plate's sighting is `WEIGHED` if it changed the plate's evidence."""
 FOUND, REPEATS, PLACEHOLDERS, OVERLAYS = range(4)
 """Places in `Found.counts`."""
 ROOM = 4 * MOST_HELD
 """More findings, and more slots, than one sighting can need."""
 _AHEAD = 16
+_NO_SERIAL = np.int64(0)  # Numba would compile a helper again for each plain constant
 
 
 class Sightings(NamedTuple):
@@ -103,7 +104,7 @@ def compare(new: Sightings, start: int, memory: Memory, network: Network, found:
         if end - first == MOST_HELD:
             cells[row] = cells[row] & ~COUNT | MUTED
             memory.marks[plate].muted_at = time
-            _report(found, OVERLAY, i, camera, time, 0)
+            _report(found, OVERLAY, i, camera, time, _NO_SERIAL)
             continue
 
         hour, tag = time // HOUR, camera
@@ -189,7 +190,7 @@ def _judge(
     slot.conflicts += 1
     finding = found.findings[found.counts[FOUND]]
     finding.second_camera, finding.second_time, finding.least = b, second_time, least
-    _report(found, CONFLICT, i, a, second_time - gap, 0)
+    _report(found, CONFLICT, i, a, second_time - gap, _NO_SERIAL)
     if not memory.cells[cell] & CONFLICTED:
         found.slots[_camera_slot(found, other_time // HOUR, other)].conflicts += 1
     memory.cells[cell] |= CONFLICTED if new_is_second else CONFLICTED | ANCHOR

@@ -9,7 +9,7 @@ from stormsift.engine.columns import Int64s
 from stormsift.plates.tables import DETAILS, EVIDENCE
 
 NAMES = [column.name for column in DETAILS]
-_SCHEMA = pa.schema([EVIDENCE.schema.field(name) for name in NAMES])
+SCHEMA = pa.schema([EVIDENCE.schema.field(name) for name in NAMES])
 _SMALL_ROWS, _SMALL_CHUNKS = 4096, 64
 
 
@@ -48,21 +48,23 @@ class Details:
         self._small = min(self._small, len(self._chunks))
 
     def take(self, serials: Int64s) -> dict[str, pa.Array]:
+        columns = {field.name: pa.nulls(len(serials), field.type) for field in SCHEMA}
         if not serials.any():
-            return {field.name: pa.nulls(len(serials), field.type) for field in _SCHEMA}
-        order = np.argsort(serials, kind="stable")
-        wanted = serials[order]
-        cuts = np.append(np.searchsorted(wanted, [chunk.first for chunk in self._chunks]), len(wanted))
-        parts = [pa.record_batch([pa.nulls(cuts[0], field.type) for field in _SCHEMA], schema=_SCHEMA)]
-        for k in np.flatnonzero(np.diff(cuts)):
+            return columns
+        chunk_of = np.searchsorted([chunk.first for chunk in self._chunks], serials, "right")
+        order = np.argsort(chunk_of.astype(np.min_scalar_type(len(self._chunks))), kind="stable")
+        ends = np.cumsum(np.bincount(chunk_of))
+        parts = []
+        for k in np.flatnonzero(np.diff(ends)):
             chunk = self._chunks[k]
-            parts.append(_widened(chunk.rows.take(wanted[cuts[k] : cuts[k + 1]] - chunk.first)))
+            parts.append(pa.table(chunk.rows.take(serials[order[ends[k] : ends[k + 1]]] - chunk.first)))
         places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return dict(zip(NAMES, pa.concat_batches(parts).take(places).columns, strict=True))
+        places[order] = np.arange(len(order)) - ends[0]
+        rows = pa.concat_tables(parts, promote_options="default").take(pa.array(places, mask=places < 0))
+        return columns | {name: rows[name].combine_chunks() for name in rows.schema.names}
 
 
 def _widened(rows: pa.RecordBatch) -> pa.RecordBatch:
     have = rows.schema.names
-    columns = [rows[f.name] if f.name in have else pa.nulls(rows.num_rows, f.type) for f in _SCHEMA]
-    return pa.record_batch(columns, schema=_SCHEMA)
+    columns = [rows[f.name] if f.name in have else pa.nulls(rows.num_rows, f.type) for f in SCHEMA]
+    return pa.record_batch(columns, schema=SCHEMA)

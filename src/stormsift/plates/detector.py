@@ -9,8 +9,6 @@ from stormsift.engine.keys import KeyTable
 from stormsift.plates import compare, tables
 from stormsift.plates.details import Details
 from stormsift.plates.history import (
-    CAMERA,
-    HELD,
     IGNORED,
     MOST_HELD,
     MUTED,
@@ -22,6 +20,7 @@ from stormsift.plates.history import (
 from stormsift.plates.network import build_network
 from stormsift.plates.references import same_tables
 from stormsift.plates.settings import Settings
+from stormsift.plates.snapshot import held_rows, held_table
 from stormsift.plates.text import PLACEHOLDERS, normal_plate
 from stormsift.plates.traffic import Traffic
 from stormsift.settings.types import SECOND
@@ -95,38 +94,22 @@ class PlateDetector(Detector):
         self._flag_plates()
 
     def snapshot(self) -> State:
-        held = self._shed()
-        plates, headers = self._plates.names(), self._history.headers[: len(self._plates)]
-        state = {
-            "sightings": pa.table(
-                {
-                    "plate": plates.take(held["plate"]),
-                    "camera": self._cameras.names().take(held["tag"] & CAMERA),
-                    "time": np.ascontiguousarray(held["time"]),
-                    "flags": (held["tag"] >> 16).astype(np.uint8),
-                    **self._details.take(held["serial"]),
-                }
-            )
-        }
+        state = {"sightings": held_table(self._history, self._horizon, self._plates, self._cameras, self._details)}
+        flags = self._live_flags()
         for name, flag, field in _MARKS:
-            marked = np.flatnonzero(headers & flag)
-            state[name] = pa.table({"plate": plates.take(marked), "time": self._history.memory.marks[field][marked]})
+            marked = np.flatnonzero(flags & flag)
+            times = self._history.memory.marks[field][marked]
+            state[name] = pa.table({"plate": self._plates.names(marked), "time": times})
         return state
 
     def restore(self, state: State) -> None:
-        sightings = state["sightings"].combine_chunks()
-        if sightings.num_rows:
-            rows = sightings.to_batches()[0]
-            held = np.zeros(rows.num_rows, HELD)
-            held["plate"], held["time"] = self._plates.ids(rows["plate"]), micros(rows["time"])
-            known = len(self._cameras)
-            held["tag"] = self._cameras.ids(rows["camera"]) | rows["flags"].to_numpy().astype(np.int32) << 16
-            if len(self._cameras) > known:  # the tables have dropped a camera
-                self._network = build_network(self._references, self._settings, self._cameras)
-            if first_serial := self._details.add(rows, held["time"]):
-                held["serial"] = first_serial + np.arange(len(held))
+        known = len(self._cameras)
+        held = held_rows(state["sightings"], self._plates, self._cameras, self._details)
+        if len(self._cameras) > known:  # the tables have dropped a camera since
+            self._network = build_network(self._references, self._settings, self._cameras)
+        if len(held):
             self._now = self._oldest = int(held["time"].min())
-            self._history = History(self._oldest, len(self._plates), detailed=bool(first_serial))
+            self._history = History(self._oldest, len(self._plates), detailed=bool(held["serial"].any()))
             self._history.hold(held)
         for name, flag, field in _MARKS:
             ids = self._ids(state[name]["plate"].combine_chunks())
@@ -202,22 +185,26 @@ class PlateDetector(Detector):
         if len(rows := findings[kinds == compare.EVIDENCE]):
             out.add(tables.EVIDENCE.name, tables.EVIDENCE.rows(**sightings(rows)))
         if len(rows := findings[kinds >= compare.FOLLOWED]):
-            weighs, taken = rows["kind"] != compare.FOLLOWED, np.zeros(len(rows), np.bool_)
-            out.add(
-                tables.SIGHTING_QUEUE.name, tables.SIGHTING_QUEUE.rows(**sightings(rows), weighs=weighs, taken=taken)
-            )
+            queued = tables.SIGHTING_QUEUE.rows(**sightings(rows), weighs=rows["kind"] != compare.FOLLOWED)
+            out.add(tables.SIGHTING_QUEUE.name, queued)
         if len(rows := findings[kinds == compare.OVERLAY]):
             out.add(tables.OVERLAYS.name, tables.OVERLAYS.rows(**sightings(rows)))
             detail = f"seen over {MOST_HELD} times while held: not compared until a window has passed without it"
             out.reject(records.take(rows["record"]), "overlay text", detail)
 
-    def _shed(self) -> Rows:
-        """Drop what has expired, renumber the plates and count times from the horizon. Returns what is still held."""
+    def _live_flags(self) -> Int64s:
+        """Per plate, `SUSPECT` and `MUTED` where they have not lapsed."""
+        flags = self._history.headers[: len(self._plates)] & (SUSPECT | MUTED)
+        marked = np.flatnonzero(flags)
+        marks = self._history.memory.marks[marked]
+        flags[marked[marks["conflicted_at"] + compare.FOLLOW < self._horizon]] &= ~SUSPECT
+        flags[marked[marks["muted_at"] < self._horizon]] &= ~MUTED
+        return flags
+
+    def _shed(self) -> None:
+        """Drop what has expired, renumber the plates and count times from the horizon."""
         old, count, horizon = self._history, len(self._plates), self._horizon
-        held, marks = old.held(count, horizon), old.memory.marks[:count]
-        flags = old.headers[:count] & (SUSPECT | MUTED)
-        flags[marks["conflicted_at"] + compare.FOLLOW < horizon] &= ~SUSPECT
-        flags[marks["muted_at"] < horizon] &= ~MUTED
+        held, marks, flags = old.held(count, horizon), old.memory.marks[:count], self._live_flags()
         live = flags != 0
         live[held["plate"]] = True
         self._plates.keep(live)
@@ -231,4 +218,3 @@ class PlateDetector(Detector):
         self._oldest, self._shed_at = horizon, max(_FEWEST_TO_SHED, 2 * count)
         self._watched = self._watched[:0]
         self._flag_plates()
-        return held

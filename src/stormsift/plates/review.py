@@ -29,7 +29,7 @@ _HITS = f"""
     FROM plate_queue q
     LEFT JOIN plate_cases c ON {_SAME_PLATE.format("c")} AND c.status IN ('open', 'confirmed')
     LEFT JOIN plate_watchlist w ON {_SAME_PLATE.format("w")}
-    WHERE q.taken AND (w.cause = 'listed' OR q.time > c.opened_at OR (w.cause = 'confirmed' AND c.plate IS NULL))
+    WHERE w.cause = 'listed' OR q.time > c.opened_at OR (w.cause = 'confirmed' AND c.plate IS NULL)
     ORDER BY q.plate, q.camera, q.time, w.cause, c.score DESC"""
 
 
@@ -39,20 +39,18 @@ class Review:
         self._built: tuple[References, DirectRoads] | None = None
 
     def run(self, store: Store, references: References) -> Iterable[Outgoing]:
-        # Sinks add to the queues meanwhile, so it marks the rows that it will deal with.
-        store.execute("UPDATE road_queue SET taken = true")
-        store.execute("UPDATE plate_queue SET taken = true")
-        plates = store.arrow("SELECT DISTINCT plate FROM plate_queue WHERE taken AND weighs")["plate"].chunks
-        if hours := [hour for (hour,) in store.execute("SELECT DISTINCT hour FROM road_queue WHERE taken")]:
+        """The transaction must see one state throughout: rows that sinks add meanwhile then stay in the queues."""
+        plates = store.arrow("SELECT DISTINCT plate FROM plate_queue WHERE weighs")["plate"].chunks
+        if hours := [hour for (hour,) in store.execute("SELECT DISTINCT hour FROM road_queue")]:
             plates += find_faults(store, hours, self._roads(references), self._settings)
-            store.execute("DELETE FROM road_queue WHERE taken")
+            store.execute("DELETE FROM road_queue")
         if len(changed := pa.chunked_array(plates, pa.string()).unique()):
             lock_decisions(store)
             judge_plates(store, changed, self._roads(references), self._settings)
         hits = store.arrow(_HITS)
         if hits.num_rows:
             store.append(HITS.name, hits.select(HITS.schema.names))
-        store.execute("DELETE FROM plate_queue WHERE taken")
+        store.execute("DELETE FROM plate_queue")
         return self._alerts(hits)
 
     def _alerts(self, hits: pa.Table) -> Iterator[Outgoing]:

@@ -22,6 +22,8 @@ class Settings(PipelineSettings):
     """Taken off every minimum time, for clocks that differ a little."""
     lateness: Duration = duration("10min")
     """How far out of order a stream's sightings may arrive. They do not wait, but are held this much longer."""
+    keep_rejects: Duration | None = duration("30d")
+    """How long rejected sightings, which name plates, stay in `rejects`."""
     ignore: tuple[str, ...] = ()
     """More texts that mean "no plate", beside the usual ones. They are counted and never compared."""
     open_score: float = Field(default=0.5, gt=0, lt=1)

@@ -18,7 +18,6 @@ DETAILS = (
 _SIGHTING = (_PLATE, *_WHERE_AND_WHEN, *DETAILS)
 _ROAD = (Column("from_camera", "text", "Where the road starts."), Column("to_camera", "text", "Where it ends."))
 _HOUR = Column("hour", "timestamptz", "The start of the hour.")
-_TAKEN = Column("taken", "boolean", "The running review has claimed the row.")
 _PASSAGES = "Pairs of one plate's sightings at the two cameras, in this order and at most a window apart."
 _FAULT = (
     Column(
@@ -160,9 +159,9 @@ DECISIONS = Table(
 SIGHTING_QUEUE = Table(
     "plate_queue",
     "Sightings that wait for the review, which makes hits of some and deletes all.",
-    (*_SIGHTING, Column("weighs", "boolean", "It changed the plate's evidence."), _TAKEN),
+    (*_SIGHTING, Column("weighs", "boolean", "It changed the plate's evidence.")),
 )
-HOUR_QUEUE = Table("road_queue", "Hours whose counts have changed since the last review.", (_HOUR, _TAKEN))
+HOUR_QUEUE = Table("road_queue", "Hours whose counts have changed since the last review.", (_HOUR,))
 OVERLAYS = Table(
     "plate_overlays",
     "Texts that were seen too often to be a plate. They get no open case.",

@@ -1,7 +1,6 @@
 """Counts per road and hour, in a hash table that also caches each road's least time: one probe serves both."""
 
 import numpy as np
-import pyarrow as pa
 
 from stormsift.engine.columns import Int64s, Rows
 from stormsift.engine.detector import Results
@@ -72,8 +71,7 @@ class Traffic:
             conflicts=conflicts[camera],
         )
         out.add(CAMERA_COUNTS.name, rows)
-        changed = np.unique(hours)
-        out.add(HOUR_QUEUE.name, HOUR_QUEUE.rows(hour=changed, taken=pa.repeat(False, len(changed))))
+        out.add(HOUR_QUEUE.name, HOUR_QUEUE.rows(hour=np.unique(hours)))
 
     def _set_aside(self) -> None:
         counting = np.flatnonzero(self.slots["passages"] | self.slots["conflicts"])
