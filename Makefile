@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+.DEFAULT_GOAL := demo
+.PHONY: setup demo test lint types bench chaos soak lock reference
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --disable-pip-version-check uv -c requirements.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock -e .
+	touch $@
+
+demo: setup
+	$(BIN)/stormsift demo
+
+# Tests of the cluster mostly wait, so they share one process while another takes the rest.
+test: setup
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy sees the package as the wheel lays it out, through a folder of links.
+types: setup
+	rm -rf _build/types && mkdir -p _build/types/stormsift
+	ln -s $(abspath $(wildcard src/stormsift/*) bolts config spouts topologies) _build/types/stormsift
+	MYPYPATH=_build/types $(BIN)/mypy -p stormsift -p cluster -p benchmarks
+
+bench: setup
+	$(BIN)/python -m benchmarks
+
+chaos: setup
+	$(BIN)/pytest -s --timeout 0 tests/storm/test_chaos.py --faults 100
+
+soak: setup
+	$(BIN)/python -m tests.storm.soak
+
+reference: setup
+	$(BIN)/python -m tests.docs.reference
+
+lock: setup
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev \
+		pyproject.toml -o requirements.lock
+
+include cluster/cluster.mk
