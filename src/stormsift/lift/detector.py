@@ -1,0 +1,154 @@
+"""Finds the matches of a rule file in each site's records."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.decode.shape import LINE, SOURCE, TIME
+from stormsift.engine.columns import Int32s, Int64s, Rows, frozen, grown, micros
+from stormsift.engine.detector import NEVER, Batch, Detector, References, Results, State
+from stormsift.engine.keys import ClockKeys
+from stormsift.lift import machine as mc
+from stormsift.lift import snapshots
+from stormsift.lift.engine import Engine
+from stormsift.lift.findings import Findings, add_alerts, shown_key
+from stormsift.lift.forest import digest, forest_of
+from stormsift.lift.program import program_of
+from stormsift.lift.records import IS_LISTED, Sensors
+from stormsift.lift.settings import Settings
+from stormsift.lift.tables import MATCHES
+
+SPARE_KEYS = 1 << 17
+"""Keys that may lie unused, beyond as many as are in use."""
+
+
+class LiftDetector(Detector):
+    def __init__(self, settings: Settings, references: References, clocks: ClockKeys) -> None:
+        self._settings, self._clocks = settings, clocks
+        self._start(references)
+
+    def _start(self, references: References) -> None:
+        self._references = references
+        self._sensors = Sensors(references.get("sensors"))
+        self.engine = Engine(program_of(forest_of(references)), self._sensors, self._clocks, self._settings.max_waiting)
+        self.findings = Findings(self.engine, self._clocks, self._settings)
+        listed = pc.binary_join_element_wise(*self._sensors.columns.values(), "\0", null_handling="replace")
+        self._version = digest(references["rules"]["text"].to_pylist(), listed.to_pylist())
+        self._clock = np.zeros(0, np.int64)
+        """By site: the time up to which it has been taken."""
+        self._started = 0
+        self._unlisted: set[int] = set()
+        """The sites whose listed sensors have not yet occurred under these rules and this table."""
+        self._orphans: pa.Table | None = None
+        """Open alerts whose rules are gone."""
+        self._keys_kept = 0
+
+    def process(self, batch: Batch, out: Results) -> None:
+        records, times, sites = batch.records, batch.time, batch.clock_id
+        if (late := times < batch.now).any():
+            out.reject(records.filter(late), "late", "Later records of its site were already taken. See lift.lateness.")
+            records, times, sites = records.filter(~late), times[~late], sites[~late]
+        if self._started < len(self._clocks):
+            self._begin(times, sites)
+        self._catch_up(out)
+        if records.num_rows:
+            self._take(self.engine.feed(records, times, sites, self.engine.program.index), out)
+        if self.engine.tidy() and len(self.engine.log.keys) > 2 * self._keys_kept + SPARE_KEYS:
+            self._rebuild(self._references)
+
+    def advance(self, until: Int64s, out: Results, *, ended: bool) -> None:
+        self._catch_up(out)
+        until = until[: len(self._clock)]
+        np.maximum(self._clock[: len(until)], until, out=self._clock[: len(until)])
+        self._take(self.engine.fire(until + ended), out)
+
+    def excuse(self, clock_id: int, micros: int) -> None:
+        program, waits, live = self.engine.program, self.engine.machine.waits, self.engine.live_waits()
+        watches = (program.steps["acts"] == 1) & (program.steps["kind"] == mc.ONE)
+        waits["due"][live[watches[waits["step"][live]] & (waits["site"][live] == clock_id)]] += micros
+
+    def flush(self, out: Results) -> None:
+        self._catch_up(out)
+
+    def reload(self, references: References, out: Results) -> None:
+        self._catch_up(out)
+        self._rebuild(references)
+        self._catch_up(out)
+
+    def snapshot(self) -> State:
+        began = self.engine.machine.began[: len(self._clocks)]
+        sites = np.flatnonzero(began != NEVER)
+        table = {"began": began[sites], "clock": self._clock[sites], "version": pa.repeat(self._version, len(sites))}
+        steps, state = self._lasting_alerts(), snapshots.save(self.engine, self._clocks)
+        places = pc.index_in(state["waits"]["step"], pa.array(list(steps), pa.string()))
+        state["waits"] = state["waits"].append_column("alert", pa.array(list(steps.values()), pa.string()).take(places))
+        return state | {"sites": pa.table(self._clocks.names(sites) | table)}
+
+    def restore(self, state: State) -> None:
+        sites = self._clocks.ids(state["sites"])
+        snapshots.load(self.engine, self._clocks, state)
+        self._clock = grown(self._clock, len(self._clocks), NEVER)
+        self.engine.machine.began[sites] = micros(state["sites"]["began"])
+        self._clock[sites] = micros(state["sites"]["clock"])
+        self._started, self._keys_kept = len(sites), len(self.engine.log.keys)
+        self._unlisted = set(sites[pc.not_equal(state["sites"]["version"], self._version).to_numpy()].tolist())
+        lost = pc.invert(pc.is_in(state["waits"]["step"], pa.array(list(self._lasting_alerts()), pa.string())))
+        self._orphans = state["waits"].filter(pc.and_(lost, state["waits"]["alert"].is_valid()))
+
+    def _lasting_alerts(self) -> dict[str, str]:
+        """The names of the steps that hold open alerts, and their rules."""
+        rules = self.engine.program.forest.rules.items()
+        return {f"{n.meaning}/1": name for name, n in rules if n.lasting and n.action and n.action.verb == "alert"}
+
+    def _rebuild(self, references: References) -> None:
+        """Start afresh from our own state, which also forgets the keys that nothing holds."""
+        state = self.snapshot()
+        self._start(references)
+        self.restore(state)
+
+    def _begin(self, times: Int64s, sites: Int32s) -> None:
+        self.engine.make_room()
+        self._clock = grown(self._clock, len(self._clocks), NEVER)
+        began = self.engine.machine.began
+        rows = np.flatnonzero(began[sites] == NEVER)
+        new, first = np.unique(sites[rows], return_index=True)
+        began[new] = self._clock[new] = times[rows[first]]
+        self._started += len(new)
+        self._unlisted.update(new.tolist())
+
+    def _catch_up(self, out: Results) -> None:
+        """Do what a new site, or a change of rules or sensors, calls for."""
+        if self._orphans is not None and (count := self._orphans.num_rows):
+            gone = self._orphans.combine_chunks().to_batches()[0]
+            nothing = pa.repeat("[]", count)
+            matches = MATCHES.rows(
+                site=gone["site"], rule=gone["alert"], key=shown_key(gone["key"]),
+                start_time=micros(gone["start"]), end_time=micros(gone["end"]), events=nothing,
+            )  # fmt: skip
+            add_alerts(matches, out, ended_at=self._clock[self._clocks.ids(gone)], end_events=nothing)
+        self._orphans = None
+        for site in sorted(self._unlisted) if len(self.engine.program.listed_index.candidates) else ():
+            self._list_sensors(site, out)
+        self._unlisted.clear()
+
+    def _list_sensors(self, site: int, out: Results) -> None:
+        name = self._clocks.names(np.array([site]))["site"][0]
+        sensors = self._sensors.at_site(name)
+        if count := len(sensors):
+            times, sites = np.full(count, self._clock[site]), np.full(count, site, np.int32)
+            columns = {"time": pa.array(times, TIME), "site": pa.repeat(name, count), "sensor": sensors}
+            origin = {SOURCE: pa.repeat(IS_LISTED, count), LINE: np.arange(1, count + 1)}
+            records = self.engine.log.conform(pa.record_batch(columns | origin))
+            self._take(self.engine.feed(records, frozen(times), frozen(sites), self.engine.program.listed_index), out)
+
+    def _take(self, reports: Iterable[Rows], out: Results) -> None:
+        for lot in reports:
+            self.on_reports(lot, out)
+        if unkeyed := int(self.engine.registers["unkeyed"]):
+            out.counts["without_key"] += unkeyed
+            self.engine.registers["unkeyed"] = 0
+
+    def on_reports(self, reports: Rows, out: Results) -> None:
+        self.findings.write(reports, out)

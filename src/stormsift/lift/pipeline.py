@@ -1,0 +1,99 @@
+"""The lift pipeline, as the shared machinery sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pyarrow as pa
+
+from stormsift.decode.shape import Shape
+from stormsift.engine.columns import micros
+from stormsift.engine.detector import References, Results
+from stormsift.engine.keys import ClockKeys
+from stormsift.engine.pipeline import ALERTS, Outgoing, Pipeline, Reference, Score
+from stormsift.lift import tables
+from stormsift.lift.detector import LiftDetector
+from stormsift.lift.forest import forest_of
+from stormsift.lift.records import SENSOR_FIELDS, Sensors, shape_of
+from stormsift.lift.settings import Settings
+
+if TYPE_CHECKING:
+    from stormsift.stores.store import Store
+
+ORDERS = "stormsift.orders"
+SHIPPED_RULES = str(files("stormsift.config") / "lift.rules")
+_RULES_SHOWN = 20
+
+
+def _body(row: dict[str, Any], events: str) -> str:
+    return msgspec.json.encode({"pipeline": "lift", **row, "events": msgspec.Raw(events)}).decode()
+
+
+def _alert_messages(rows: pa.RecordBatch) -> Iterator[Outgoing]:
+    for row in rows.to_pylist():
+        events, end_events, alert = row.pop("events"), row.pop("end_events"), row["id"]
+        row["alert"] = alert
+        if events is not None:
+            yield Outgoing(ALERTS, alert, _body(row | {"state": "raised"}, events))
+        else:
+            del row["severity"]
+            yield Outgoing(ALERTS, f"{alert}-end", _body(row | {"id": f"{alert}-end", "state": "ended"}, end_events))
+
+
+class LiftPipeline(Pipeline[Settings]):
+    name = "lift"
+    partition = "site"
+    clock = ("site",)
+
+    def references(self) -> Sequence[Reference]:
+        rules = Reference("rules", str(self.settings.rules or SHIPPED_RULES), None)
+        return (
+            (rules, Reference("sensors", self.settings.sensors, SENSOR_FIELDS)) if self.settings.sensors else (rules,)
+        )
+
+    def check(self, references: References) -> None:
+        forest_of(references)
+        Sensors(references.get("sensors"))
+
+    def shape(self, references: References) -> Shape:
+        return shape_of(forest_of(references))
+
+    def detector(self, references: References, clocks: ClockKeys) -> LiftDetector:
+        return LiftDetector(self.settings, references, clocks)
+
+    def outgoing(self, results: Results) -> Iterator[Outgoing]:
+        for rows in results.tables.get(tables.ORDERS.name, ()):
+            for row, expires_at in zip(rows.to_pylist(), micros(rows["expires_at"]).tolist(), strict=True):
+                yield Outgoing(ORDERS, row["id"], _body(row, row["events"]), expires_at)
+        for rows in results.tables.get(tables.ALERTS.name, ()):
+            yield from _alert_messages(rows)
+
+    def summary(self, store: Store) -> list[str]:
+        counts = store.execute("SELECT rule, count(*) FROM lift_matches GROUP BY rule ORDER BY count(*) DESC, rule")
+        if not counts:
+            return ["No rule matched. `stormsift rules explain` says why."]
+        shown = ", ".join(f"{rule} {count:,}" for rule, count in counts[:_RULES_SHOWN])
+        alerts, ended = store.execute("SELECT count(*), count(ended_at) FROM lift_alerts")[0]
+        passages, orders = (store.value(f"SELECT count(*) FROM lift_{name}") for name in ("passages", "orders"))
+        return [
+            f"{sum(count for _, count in counts):,} matches: {shown}{', ...' * (len(counts) > _RULES_SHOWN)}",
+            f"{passages:,} passages, {orders:,} orders, and {alerts:,} alerts, of which {alerts - ended:,} are open",
+        ]
+
+    @classmethod
+    def simulate(cls, folder: Path, records: int, seed: int) -> None:
+        from stormsift.lift.simulator import simulate
+
+        simulate(folder, records, seed)
+
+    def score(self, store: Store, folder: Path) -> list[Score]:
+        from stormsift.lift.truth import score
+
+        return score(store, folder)
+
+
+PIPELINE = LiftPipeline

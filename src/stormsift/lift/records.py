@@ -1,0 +1,94 @@
+"""The fields of a record, and the sensors table that fills some of them in."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stormsift.decode.shape import LINE, SOURCE, Field, Shape
+from stormsift.engine.columns import Int32s
+from stormsift.engine.keys import KeyTable
+from stormsift.errors import UsageError
+from stormsift.lift.nodes import Forest
+
+DEFAULT_SITE = "default"
+FROM_TABLE = ("group", "type")
+IS_LISTED = "listed sensor"
+"""The `SOURCE` of the pseudo record that stands for a row of the sensors table."""
+SENSOR_FIELDS = (
+    Field("sensor", "text", required=True, aliases=("sensor_id", "id")),
+    Field("group", "text"),
+    Field("type", "text"),
+    Field("site", "text"),
+)
+_USUAL = ("time", "site", "sensor", "group", "type", "object", "value")
+
+
+def column_of(name: str, *, as_text: bool) -> str:
+    """A column's name decides its type, so that records decoded before a reload fit those after it."""
+    if name == "time" or as_text != (name == "value"):
+        return name
+    return f"{name} as text" if as_text else f"{name} as number"
+
+
+def _readings(forest: Forest) -> dict[str, set[bool]]:
+    return {name: set() for name in _USUAL} | dict(sorted(forest.fields.items()))
+
+
+def shape_of(forest: Forest) -> Shape:
+    fields = [Field("time", "time", required=True, aliases=("timestamp", "ts"))]
+    for name, as_text in _readings(forest).items():
+        if name == "value":
+            fields.append(Field(name, "number", lenient=True in as_text))
+            if True in as_text:
+                fields.append(Field(column_of(name, as_text=True), "text", reads=name))
+        elif name != "time":
+            fields.append(Field(name, "text", default=DEFAULT_SITE if name == "site" else None))
+            if False in as_text:
+                fields.append(Field(column_of(name, as_text=False), "number", lenient=True, reads=name))
+    return Shape(tuple(fields), rest="forwarded")
+
+
+def shown_columns(forest: Forest) -> dict[str, str]:
+    """For each field that a match shows, its column."""
+    return {
+        name: column_of(name, as_text=True in as_text if as_text else name != "value")
+        for name, as_text in _readings(forest).items()
+        if name != "site"
+    }
+
+
+class Sensors:
+    """A row without a site holds for every site, unless another names both the site and the sensor."""
+
+    def __init__(self, table: pa.Table | None) -> None:
+        names = [field.name for field in SENSOR_FIELDS]
+        self.size = 0 if table is None else table.num_rows
+        blank = pa.nulls(1, pa.string())
+        self.columns = {n: pa.concat_arrays([*(() if table is None else table[n].chunks), blank]) for n in names}
+        """With one more row, of nulls, for the sensors that are not listed."""
+        self._sites, self._rows = KeyTable(), KeyTable()
+        self._sites.ids(blank)
+        self._site_ids = self._sites.ids(self.columns["site"][: self.size])
+        rows = self._rows.ids(self.columns["sensor"][: self.size], self._site_ids)
+        if table is not None and len(self._rows) < self.size:
+            twice = table.slice(int(np.flatnonzero(rows != np.arange(self.size))[0]), 1).to_pylist()[0]
+            raise UsageError(f"{twice[SOURCE]}:{twice[LINE]}: The sensor {twice['sensor']!r} is listed twice.")
+
+    def rows(self, sites: pa.Array, sensors: pa.Array) -> Int32s:
+        rows = self._rows.find(sensors, self._sites.find(sites))
+        if (rows < 0).any():
+            rows = np.where(rows < 0, self._rows.find(sensors, np.zeros(len(rows), np.int32)), rows)
+        return np.where(rows < 0, np.int32(self.size), rows)
+
+    def at_site(self, site: pa.StringScalar) -> pa.Array:
+        """The names of the sensors that a site should have."""
+        own = self._sites.find(pa.repeat(site, 1))[0]
+        return pc.unique(self.columns["sensor"][: self.size].filter((self._site_ids == own) | (self._site_ids == 0)))
+
+    def fill(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        """The records with `group` and `type` wherever they lack them."""
+        rows = self.rows(records["site"], records["sensor"]) if self.size else None
+        for name in FROM_TABLE if self.size else ():
+            filled = pc.coalesce(records[name], self.columns[name].take(rows))
+            records = records.set_column(records.schema.get_field_index(name), name, filled)
+        return records
