@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 
-from benchmarks.inputs import RESULTS
+from benchmarks.inputs import RESULTS, Input
 from benchmarks.measure import BenchError
 
 
@@ -32,6 +32,15 @@ COMPARED = {
 }
 """For each pipeline, the tables and columns that its peers write, in SQL for either database."""
 
+_WORST_ERRORS = """
+    SELECT metric, max(coalesce(
+        abs(value - if(micros = a.c2, a.c3, a.c3 + (b.c3 - a.c3) * (micros - a.c2) / (b.c2 - a.c2))), 'inf'))
+    FROM readings
+    ASOF LEFT JOIN {0} a ON device = a.c0 AND metric = a.c1 AND micros >= a.c2
+    ASOF LEFT JOIN {0} b ON device = b.c0 AND metric = b.c1 AND micros < b.c2
+    GROUP BY metric
+"""
+
 
 def queries(pipeline: str) -> dict[str, str]:
     return {table: f"SELECT {columns} FROM {table}" for table, columns in COMPARED[pipeline].items()}
@@ -52,25 +61,41 @@ def check_rows(what: str, ours: Iterable[tuple[object, ...]], theirs: Iterable[t
     _judge(what, mine.total(), list((mine - others).elements()), list((others - mine).elements()))
 
 
-def check_files(pipeline: str, folder: Path) -> int:
+def check_files(given: Input, folder: Path) -> int:
     """Compares a peer's CSV files with the latest `run`, and returns the number of rows."""
     total = 0
     with duckdb.connect(RESULTS, read_only=True) as database:
-        for table, query in queries(pipeline).items():
+        for table, query in queries(given.pipeline).items():
             ours = database.sql(query)
-            names = [f"c{number}" for number in range(len(ours.columns))]
-            types = dict(zip(names, map(str, ours.types), strict=True))
-            theirs = (
-                f"read_csv('{folder}/{table}*.csv', header = false, auto_detect = false, allow_quoted_nulls = false,"
-            )
-            theirs += f" columns = {types})"
+            types = {f"c{number}": str(kind) for number, kind in enumerate(ours.types)}
+            files = f"'{folder}/{table}*.csv', header = false, auto_detect = false, allow_quoted_nulls = false"
+            database.execute(f"CREATE OR REPLACE TEMP VIEW ours({', '.join(types)}) AS {query}")
+            database.execute(f"CREATE OR REPLACE TEMP VIEW theirs AS FROM read_csv({files}, columns = {types})")
             # A mean depends in its last bits on how it was summed. The offset keeps round numbers off the boundaries.
-            cells = ", ".join(f"floor({c} * 1e6 + 0.3183099)" if types[c] == "DOUBLE" else c for c in names)
-            left = database.sql(f"SELECT {cells} FROM ({query}) AS ours({', '.join(names)})")
-            right = database.sql(f"SELECT {cells} FROM {theirs}")
+            cells = ", ".join(f"floor({c} * 1e6 + 0.3183099)" if types[c] == "DOUBLE" else c for c in types)
+            select = f"SELECT {cells} FROM {{}}"
+            if table == "telemetry_points":
+                _check_lines(database, given)
+                select = "SELECT c0, c1, c2 FROM {} WHERE c4"  # the points after gaps
+            left, right = database.sql(select.format("ours")), database.sql(select.format("theirs"))
             _judge(table, len(left), left.except_(right).fetchall(), right.except_(left).fetchall())
-            total += len(left)
+            total += len(ours)
     return total
+
+
+def _check_lines(database: duckdb.DuckDBPyConnection, given: Input) -> None:
+    """Many lines are right, so they are held to the tolerance and to each other's number of points."""
+    ours, theirs = len(database.view("ours")), len(database.view("theirs"))
+    if abs(ours - theirs) > 0.02 * ours:
+        raise BenchError(f"We store {ours:,} points, and the peer {theirs:,}.")
+    database.execute(
+        f"CREATE TEMP TABLE readings AS SELECT device, metric, epoch_us(time::timestamp) AS micros, value"
+        f" FROM read_json('{given.file}') WHERE suffix(device, '1')"
+    )
+    for line in ("ours", "theirs"):
+        for metric, error in database.sql(_WORST_ERRORS.format(line)).fetchall():
+            if not error <= given.settings["tolerance"].get(metric, 0) + 1e-12:
+                raise BenchError(f"Of the two lines, {line} misses a reading of {metric} by {error}.")
 
 
 def _judge(what: str, count: int, only_ours: list[tuple[object, ...]], only_theirs: list[tuple[object, ...]]) -> None:

@@ -41,7 +41,7 @@ def _cluster() -> Cluster:
     atexit.register(cleanup.close)
     cluster = cleanup.enter_context(Cluster.temporary())
     cluster.start("postgres")
-    cluster.postgres.administer("ALTER SYSTEM SET track_commit_timestamp = on")
+    cluster.postgres.administer("ALTER SYSTEM SET track_commit_timestamp = on")  # for the latencies
     cluster.stop("postgres")
     return cluster
 

@@ -1,8 +1,23 @@
 # The two ways to run the whole stack: see docs/deployment.md.
-.PHONY: cluster cluster-down
+.PHONY: cluster cluster-down up down feed
+
+COMPOSE ?= docker compose
+STACK = $(COMPOSE) --file docker/compose.yaml
 
 cluster: setup  ## Start every service as a plain process, and write config/local.toml
 	$(BIN)/python -m cluster up
 
-cluster-down: setup  ## Stop them; the data stays in .cluster/
+cluster-down: setup  ## Stop those processes; the data stays in .cluster/
 	$(BIN)/python -m cluster down
+
+up:  ## Start the Docker Compose stack, with the four topologies and the console
+	docker/passwords.sh docker/.env
+	$(STACK) build nimbus
+	$(STACK) up --detach --wait --no-build
+	@echo "The console is at http://$$($(STACK) port console 8642), and its token is CONSOLE_TOKEN in docker/.env."
+
+down:  ## Stop the stack; the data stays in its volumes
+	$(STACK) down
+
+feed:  ## Send simulated traffic to the stack, RATE records a second to each pipeline
+	$(STACK) exec -T --env RATE=$(RATE) console feed

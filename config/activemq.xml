@@ -9,6 +9,7 @@
                            http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
 
   <bean class="org.springframework.context.support.PropertySourcesPlaceholderConfigurer">
+    <property name="localOverride" value="true"/>
     <property name="properties">
       <props>
         <prop key="inputs">stormsift.plates.>,stormsift.rfid.>,stormsift.telemetry.>,stormsift.lift.></prop>

@@ -17,8 +17,8 @@ from benchmarks.trial import Line, Trial, at_least, rate
 RECORDS = 4_000_000
 FEW_RECORDS = 120_000
 """For the ways that handle each record alone."""
-UNDIVIDED = ("Spout", "ActiveMQ", "Sink")
-"""Stages whose work for one queue does not spread over more machines, under the default settings."""
+UNDIVIDED = ("Spout", "ActiveMQ")
+"""Stages whose work for one queue does not spread over more machines."""
 
 
 class Mark(NamedTuple):

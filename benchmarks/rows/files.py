@@ -35,7 +35,7 @@ def beside_flink(pipeline: str, trial: Trial) -> Iterator[Line]:
         return
     layout = min(jobs, key=lambda each: _run(jobs[each]).wall) if pipeline in SPREAD else "chained"
     ours, theirs = trial.in_turn(given.run, lambda: _run(jobs[layout]))
-    rows = agreement.check_files(pipeline, OUT)
+    rows = agreement.check_files(given, OUT)
     measured[given] = ours
     yield process("files", f"`{pipeline}`, Stormsift", given.records, ours)
     yield process("files", f"`{pipeline}`, Flink, {layout}", given.records, theirs)
@@ -51,7 +51,7 @@ def beside_bytewax(trial: Trial) -> Iterator[Line]:
     if trial.preparing:
         return
     ours, theirs = trial.in_turn(given.run, lambda: _run(flow))
-    rows = agreement.check_files("plates", OUT)
+    rows = agreement.check_files(given, OUT)
     yield process("files", "`plates`, Stormsift", given.records, ours)
     yield process("files", "`plates`, Bytewax", given.records, theirs)
     work = f"`run plates` beside Bytewax, {given.records:,} records"
@@ -64,4 +64,4 @@ def _run(peer: Command) -> Usage:
 
 
 def _walls(ours: Usage, theirs: Usage, rows: int) -> str:
-    return f"{ours.wall:.2f} s against {theirs.wall:.2f} s, for the same {rows:,} rows"
+    return f"{ours.wall:.2f} s against {theirs.wall:.2f} s, with {rows:,} rows checked"

@@ -18,21 +18,27 @@ storm.metricstore.class: org.apache.storm.metricstore.NoOpMetricStore
 storm.daemon.metrics.reporter.plugins: []
 
 # A worker only passes strings between Python processes, but one string can be many megabytes. No heap dumps: they
-# would hold records.
-worker.childopts: -Xms64m -Xmx1g -XX:+UseSerialGC -XX:+ExitOnOutOfMemoryError -Dlog4j2.disable.jmx=true
+# would hold records. Recovery waits for this JVM to start, so Storm's classes are not verified, and the slow compiler
+# is kept for code that stays hot.
+worker.childopts: >-
+  -Xms64m -Xmx1g -XX:+UseSerialGC -XX:+ExitOnOutOfMemoryError -Dlog4j2.disable.jmx=true
+  -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
+  -XX:Tier3InvocationThreshold=1000 -XX:Tier3MinInvocationThreshold=500 -XX:Tier3CompileThreshold=10000
+  -XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=12000 -XX:Tier4CompileThreshold=300000
+  -XX:Tier4BackEdgeThreshold=800000
 worker.metrics: {}
 # Each worker has a second JVM that relays its stderr. Sending that to the Supervisor's log spares it starting Log4j.
 topology.worker.logwriter.childopts: >-
   -Xmx32m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dlog4j2.simplelogLevel=INFO
   -Dlog4j2.loggerContextFactory=org.apache.logging.log4j.simple.SimpleLoggerContextFactory
 
-# Notice a new topology or a dead worker within a second.
-nimbus.monitor.freq.secs: 1
+# Notice a new topology or a dead worker within seconds. Each round costs CPU, also when idle.
+nimbus.monitor.freq.secs: 2
 supervisor.monitor.frequency.secs: 1
 supervisor.heartbeat.frequency.secs: 2
 supervisor.worker.shutdown.sleep.secs: 1
-task.refresh.poll.secs: 1
-executor.metrics.frequency.secs: 2
+task.refresh.poll.secs: 3
+executor.metrics.frequency.secs: 3
 storm.nimbus.retry.interval.millis: 500
 storm.messaging.netty.max_wait_ms: 300
 
@@ -47,4 +53,5 @@ topology.bolt.wait.progressive.level3.sleep.millis: 2
 topology.backpressure.wait.progressive.level2.count: 0
 topology.backpressure.wait.progressive.level3.sleep.millis: 2
 topology.acker.executors: 1
+topology.backpressure.check.millis: 250
 topology.disable.loadaware.messaging: true

@@ -7,9 +7,11 @@ import pytest
 
 from benchmarks import __main__ as bench
 from benchmarks import agreement, report
+from benchmarks.inputs import Input
 from benchmarks.measure import BenchError, Usage, timed
 from benchmarks.trial import Line, Trial, at_least, at_most
 
+PLATES = Input("plates", None, 0, None)
 CONFLICT = "A1,C1,1000000,C2,2000000\n"
 
 
@@ -26,14 +28,14 @@ def one_conflict(tmp_path, monkeypatch):
 
 def test_equal_files_agree(one_conflict):
     one_conflict.write_text(CONFLICT)
-    assert agreement.check_files("plates", one_conflict.parent) == 1
+    assert agreement.check_files(PLATES, one_conflict.parent) == 1
 
 
 @pytest.mark.parametrize("theirs", ["", CONFLICT * 2, CONFLICT.replace("2000000", "2000001")])
 def test_missing_repeated_and_changed_rows_are_refused(one_conflict, theirs):
     one_conflict.write_text(theirs)
     with pytest.raises(BenchError, match="plate_conflicts differ"):
-        agreement.check_files("plates", one_conflict.parent)
+        agreement.check_files(PLATES, one_conflict.parent)
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [([], []), ([(1,)], [(1,), (1,)]), ([(1,)], [(2,)])])

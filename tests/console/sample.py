@@ -45,7 +45,7 @@ def fill(folder, db, mark="", **more):
             "source": "in.csv:7" + mark,
             "payload": "=1+1" + mark,
         }
-        put(store, shared.REJECTS, reject, pipeline="plates", rejected_at=at(0))
+        put(store, shared.REJECTS, reject, id=1, pipeline="plates", rejected_at=at(0))
         counters = {"records": 1200, "late": 3, "rejected": 1, "rejected:bad_time": 1}
         put(store, shared.COUNTERS, *({"name": k, "value": v} for k, v in counters.items()), pipeline="plates")
     return settings

@@ -48,9 +48,17 @@ def test_a_weak_tag_that_has_the_field_to_itself_gets_in():
     assert others(clean([*traffic(-40), *visit("far", 60, -70, step=0.02)])) == {"far": "steady"}
 
 
+@pytest.mark.parametrize("scale", [0, 100], ids=["dBm", "0 to 100"])
+def test_an_antenna_learns_afresh_when_all_goods_turn_weak_but_not_from_one_staged_pallet(scale):
+    staged = [each for n in range(60) for each in visit(f"staged{n}", 30 + n / 100, -75 + scale, count=30)]
+    assert others(clean(traffic(-45 + scale) + staged)) == {}
+    weak = [each for n in range(60) for each in visit(f"weak{n}", 30 + n, -75 + scale)]
+    assert others(clean(traffic(-45 + scale) + weak)).keys() >= {f"weak{n}" for n in range(20, 60)}
+
+
 def test_a_lying_tag_arrives_once_it_is_picked_up():
     found = clean([*traffic(tags=100), *visit("tag", 10, -72, count=100), *visit("tag", 30, -45)])
-    assert story(found, "tag") == [("arrived", "a", 30.4)]
+    assert story(found, "tag") == [("arrived", "a", 30.2)]
 
 
 def test_one_read_is_enough_only_among_a_load_of_its_kind():
@@ -59,7 +67,9 @@ def test_one_read_is_enough_only_among_a_load_of_its_kind():
 
     pallet = [each for n in range(4) for each in visit(epc(n), 0, step=0.1)]
     singles = [read(epc(7), 0.8, -52), read(epc(8, "E2806995"), 0.8, -52), read(epc(9), 0.8, -66), read(epc(6), 9, -50)]
-    assert {tag for tag, reason in arrived(clean(pallet + singles)).items() if reason == "load"} == {epc(7)}
+    assert arrived(clean(pallet + singles)).keys() == {epc(n) for n in (0, 1, 2, 3, 7)}
+    flow = [each for n in range(100, 140) for each in visit(epc(n), n / 2 - 50)]
+    assert epc(7) not in arrived(clean([*flow, read(epc(7), 10, -52)]))
     misread = [*visit(epc(0), 0, step=0.1), read(epc(1), 0.8, -50)]
     assert arrived(clean(misread)).keys() == {epc(0)}
 

@@ -18,6 +18,8 @@ class Antenna:
     pace: float = 0.0
     arrivals: int = 0
     accepted_at: int = LONG_AGO
+    refusals: int = 0
+    refused_at: int = LONG_AGO
 
 
 @dataclass
@@ -129,7 +131,7 @@ class Twin:
             aerial.accepted_at = max(aerial.accepted_at, time)
             lying = aerial.taught and tag.reads > 16 and tag.usual < aerial.level - 2 * max(aerial.spread, 200)
             if signal != NO_SIGNAL and not lying:
-                aerial.taught = min(aerial.taught + 1, 1024)
+                aerial.taught, aerial.refusals = min(aerial.taught + 1, 1024), 0
                 weight = 1 / aerial.taught
                 aerial.level += (signal - aerial.level) * weight
                 aerial.spread += (abs(signal - aerial.level) - aerial.spread) * weight
@@ -160,7 +162,8 @@ class Twin:
             level, spread, pace = aerial.level, max(aerial.spread, 200), aerial.pace
             weak, edge = level - spread, level - max(800, 2 * spread, 5 * aerial.scatter) - 2400 / max(aerial.arrivals, 1)
             if level < 0:  # dBm
-                weak, edge = min(weak, -6000), min(-6000, max(edge, min(level - 2 * spread, -6800)))
+                highest = -6800 if tag.last - aerial.accepted_at > 2 * SECOND else -6000
+                weak, edge = min(weak, highest), min(highest, max(edge, min(level - 2 * spread, -6800)))
         else:
             level, spread, pace, weak, edge = math.inf, 0, SECOND / 2, -6800, -math.inf
         if fixed_edge is not None:
@@ -191,24 +194,32 @@ class Twin:
 
         epc = key[1].encode()
         kind = epc[:8] if len(epc) >= 24 else None
-        loading = time - place.load_last <= 2 * SECOND
-        with_load = loading and place.load_size >= 3 and time - place.load_start <= 5 * SECOND
+        clear = kind is not None and -6000 <= signal < 0 < points
+        if clear and tag.reads == reads:
+            paused, over = time - place.load_last > 2 * SECOND, time - place.load_start > 5 * SECOND
+            if (paused and over) or (kind != place.load_kind and (paused or (place.load_size < 4 and not over))):
+                place.load_kind, place.load_start, place.load_size = kind, time, 0
+            place.load_size += kind == place.load_kind
+            place.load_last = max(time, place.load_last)
+        with_load = clear and kind == place.load_kind and place.load_size >= 4 and time - place.load_start <= 5 * SECOND
         if stocktake:
             reason = "stocktake"
         elif tag.score >= needed and tag.reads >= min(needed, 2):
             reason = "reads" if tag.reads >= needed else "signal"
         elif tag.burst >= 2 * needed:
             reason = "steady"
-        elif with_load and kind and kind == place.load_kind and -6000 <= signal < 0 < points and needed <= 5:
+        elif with_load and needed <= 5:
             reason = "load"
         else:
             tag.reason = "faint" if points < 0 or tag.reads >= needed else "few_reads"
+            regular = tag.reads - reads < needed <= tag.reads and tag.gap_ms * 1000 <= 3 * aerial.pace
+            if regular and time - aerial.refused_at >= SECOND:
+                aerial.refusals, aerial.refused_at = aerial.refusals + 1, time
+                if aerial.refusals == 20:
+                    aerial.taught = aerial.arrivals = aerial.refusals = 0
             return
         self.arrive(key, tag, reason)
         aerial.arrivals += 1
-        if not loading:
-            place.load_size, place.load_start = 0, time
-        place.load_size, place.load_last, place.load_kind = place.load_size + 1, max(time, place.load_last), kind
 
     def follow(self, key, tag, zone, signal, reads):
         time = tag.last

@@ -66,19 +66,14 @@ def configured_pipelines(settings: Settings) -> list[str]:
     return [name for name in pipelines.NAMES if getattr(settings, name).model_fields_set - {"timezone"}]
 
 
-def read_references(settings: Settings, pipeline: Pipeline[Any], *, needed: bool = True) -> References:
-    """For a command that otherwise needs no database: it is opened only if the settings name a table in it.
-
-    Where only the shape of records is wanted, they are not `needed`, unless that shape comes from rules.
-    """
-    if not needed and not any(each.fields is None for each in pipeline.references()):
-        return {}
+def read_references(settings: Settings, pipeline: Pipeline[Any], *, checked: bool = True) -> References:
+    """For a command that otherwise needs no database: it is opened only if the settings name a table in it."""
     named = any(
         table_name(each) and each.location in dict(pipeline.settings).values() for each in pipeline.references()
     )
     exists = is_postgres(settings) or Path(settings.db).exists()
     with open_store(settings, read_only=True) if named and exists else nullcontext() as store:
-        return load_references(pipeline, store)
+        return load_references(pipeline, store, checked=checked)
 
 
 def check_pipeline(settings: Settings, name: str) -> str:

@@ -62,7 +62,7 @@ def send(
         raise UsageError("--compress needs the readings in time order, so it cannot go with --as-is.")
     chosen = pipeline_of(settings, pipeline)
     queue = pipelines.queues(chosen.name, chosen.settings)[0]
-    references = read_references(settings, chosen, needed=False)
+    references = read_references(settings, chosen, checked=False)  # a sender need not have the tables
     with (
         Publisher(settings.broker, SEND_PATIENCE) as publisher,
         Files(chosen, references, files or [], forward=True) as input_,
@@ -78,9 +78,7 @@ def send(
     note(f"Sent {sender.records:,} records to {queue}, in {publisher.confirmed:,} messages.")
     if bad := sum(map(len, sender.rejects)):
         first = sender.rejects[0].slice(0, 1).to_pylist()[0]
-        note(
-            f"{bad:,} more could not be read and were sent on for `rejects`, such as {first['source']}: {first['detail']}"
-        )
+        note(f"{bad:,} more were unreadable and sent on for `rejects`, such as {first['source']}: {first['detail']}")
 
 
 @app.command()

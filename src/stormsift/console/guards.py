@@ -83,7 +83,8 @@ class Guard:
             await (self._refusal(Request(scope)) or self._app)(scope, receive, send_with_headers)
         except Exception as error:
             # A database's message can quote the plate that was asked for, so the log gets the place and not the words.
-            log.error("%s in the console:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+            place = "".join(traceback.format_tb(error.__traceback__, limit=-8))
+            log.error("%s in the console:\n%s", type(error).__name__, place)
             if not started:
                 detail = f"The request failed with {type(error).__name__}. The server's log says where."
                 await problem(500, "failed", detail)(scope, receive, send_with_headers)

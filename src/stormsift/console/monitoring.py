@@ -21,8 +21,9 @@ PER_PIPELINE: tuple[tuple[str, type[CounterMetricFamily | GaugeMetricFamily], st
     ("late_records", CounterMetricFamily, "late", "Records further out of order than `lateness`."),
     ("non_persistent_messages", CounterMetricFamily, "non_persistent", "Messages that a broker's restart could lose."),
     ("backlog_messages", GaugeMetricFamily, "backlog", "Messages whose results are not yet committed."),
+    ("undelivered", GaugeMetricFamily, "undelivered", "Alerts, orders and documents still in the outbox."),
     ("lag_seconds", GaugeMetricFamily, "lag_seconds", "How far results are behind the broker."),
-    ("commit_seconds", GaugeMetricFamily, "commit_seconds", "How long the latest commit took."),
+    ("commit_seconds", GaugeMetricFamily, "commit_seconds", "From the broker's timestamp to the commit, for the latest step."),
     ("state_bytes", GaugeMetricFamily, "state_bytes", "The size of the detectors' latest snapshots."),
 )
 

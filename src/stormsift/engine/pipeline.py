@@ -110,6 +110,9 @@ class Pipeline(ABC, Generic[SettingsT]):
     def mirror(self, store: Store, mongo: Database[Any], due: Sequence[tuple[Outgoing, int]]) -> None:
         """Write the documents that `outgoing` asked for. A document must never go back to a lower version."""
 
+    def erase(self, store: Store, subject: str) -> None:
+        """The rows with this `subject` are gone. Remove its name from any other rows."""
+
     @abstractmethod
     def summary(self, store: Store) -> list[str]:
         """The findings in a few lines, for the end of `run`."""

@@ -39,7 +39,8 @@ def load_reference(pipeline: Pipeline[Any], reference: Reference, store: Store |
         raise UsageError(f"Cannot read {pipeline.name}.{reference.name}, {reference.location}: {cause}") from error
 
 
-def load_references(pipeline: Pipeline[Any], store: Store | None = None) -> References:
+def load_references(pipeline: Pipeline[Any], store: Store | None = None, *, checked: bool = True) -> References:
     references = {each.name: load_reference(pipeline, each, store) for each in pipeline.references()}
-    pipeline.check(references)
+    if checked:
+        pipeline.check(references)
     return references

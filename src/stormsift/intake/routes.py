@@ -127,7 +127,7 @@ class _Intake:
             if key := request.headers.get("idempotency-key"):
                 # With the content in it, two devices that count their keys alike cannot cancel each other's records.
                 headers[ID] = "http-" + hashlib.sha256(repr((key, headers)).encode() + body).hexdigest()[:32]
-            queue = next(iter(getattr(self._settings, pipeline).queues), f"stormsift.{pipeline}")
+            queue = pipelines.queues(pipeline, getattr(self._settings, pipeline))[0]
             try:
                 await asyncio.wrap_future(self.batcher.submit(queue, body, headers))
             except UnavailableError as error:

@@ -1,7 +1,7 @@
 """Kernel: the deliveries still to be made in one moment, operands before their users and last steps first."""
 
-from stormsift.lift.handle import part, small
 from stormsift.lift.machine import INDEX, Machine, Occurrence
+from stormsift.lift.parts import part, small
 from stormsift.lift.waits import write
 
 

@@ -6,8 +6,8 @@ An occurrence is an immutable tree over rows of the log, so joining two costs on
 import numpy as np
 
 from stormsift.lift import machine as mc
-from stormsift.lift.handle import part, small
 from stormsift.lift.machine import CELL, EVERY, INDEX, SEALED, Machine
+from stormsift.lift.parts import part, small
 
 
 @small

@@ -5,8 +5,8 @@ from typing import Any
 from stormsift.lift import machine as mc
 from stormsift.lift.agenda import emit
 from stormsift.lift.cells import has_served, hold_together, holds, join, marked_time, walk
-from stormsift.lift.handle import part, small
 from stormsift.lift.machine import EVERY, FOREVER, INDEX, NOTHING, Machine, Occurrence
+from stormsift.lift.parts import part, small
 from stormsift.lift.runs import collect, complete_run, gather, use_up
 from stormsift.lift.waits import (
     clearing_time,

@@ -4,13 +4,12 @@ Numba passes a tuple of arrays as all its words, some 170 here, on every call. T
 """
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_getattr_generic, models, register_jitable, register_model
+from numba.extending import intrinsic, lower_getattr_generic, models, register_model
 
-from stormsift.engine.jit import Function
 from stormsift.lift.machine import Machine
 
 
@@ -53,13 +52,3 @@ lower_getattr_generic(_Handle)(_load_field)
 
 handle: Callable[[Machine], Machine] = intrinsic(_handle)
 """In a kernel: a pointer that reads like the machine, and lasts as long as the call."""
-
-
-def part(function: Function) -> Function:
-    """A part of a kernel. Unlike `inline`, it is compiled once whatever constants it is called with."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
-
-
-def small(function: Function) -> Function:
-    """A `part` that is folded into each caller."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function))

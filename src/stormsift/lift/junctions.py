@@ -5,8 +5,8 @@ from typing import Any
 from stormsift.lift import machine as mc
 from stormsift.lift.agenda import emit
 from stormsift.lift.cells import has_served, holds, join, walk
-from stormsift.lift.handle import part, small
 from stormsift.lift.machine import CELL, EVERY, FOREVER, INDEX, NOTHING, SEALED, Machine, Occurrence
+from stormsift.lift.parts import part, small
 from stormsift.lift.waits import (
     clearing_time,
     first_live,

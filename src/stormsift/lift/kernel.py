@@ -8,9 +8,10 @@ from stormsift.lift import machine as mc
 from stormsift.lift.agenda import emit, schedule
 from stormsift.lift.cells import evaluate, holds, newest, walk
 from stormsift.lift.chains import cancel, take
-from stormsift.lift.handle import handle, part, small
+from stormsift.lift.handle import handle
 from stormsift.lift.junctions import both, either, end, match
 from stormsift.lift.machine import CELL, EVERY, FOREVER, INDEX, NOTHING, Machine, Occurrence
+from stormsift.lift.parts import part, small
 from stormsift.lift.runs import complete_run, use_up
 from stormsift.lift.waits import (
     clearing_time,

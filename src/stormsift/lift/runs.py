@@ -3,8 +3,8 @@
 from stormsift.lift import machine as mc
 from stormsift.lift.agenda import emit
 from stormsift.lift.cells import holds, join
-from stormsift.lift.handle import part
 from stormsift.lift.machine import FOREVER, INDEX, NOTHING, Machine, Occurrence
+from stormsift.lift.parts import part
 from stormsift.lift.waits import (
     clearing_time,
     disarm,

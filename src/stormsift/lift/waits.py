@@ -8,8 +8,8 @@ from typing import Any
 
 from stormsift.lift import machine as mc
 from stormsift.lift.cells import has_served
-from stormsift.lift.handle import part, small
 from stormsift.lift.machine import FOREVER, INDEX, NOTHING, Machine, Occurrence
+from stormsift.lift.parts import part, small
 
 
 @small

@@ -11,7 +11,7 @@ from stormsift.plates.text import normal_color, normal_plate
 from stormsift.plates.trails import split_into_trails
 from stormsift.stores.store import Store
 
-_THAT_PLATE = "plate = ? AND plate_color IS NOT DISTINCT FROM ?"
+THAT_PLATE = "plate = ? AND plate_color IS NOT DISTINCT FROM ?"
 
 
 def confirm(store: Store, plate: str, plate_color: str | None = None, *, by: str, note: str | None = None) -> None:
@@ -108,7 +108,7 @@ def _decide(store: Store, plate: str, color: str | None, action: str, status: st
     with store.transaction():
         lock_decisions(store)
         key = find_case(store, plate, color)
-        store.execute(f"UPDATE plate_cases SET status = ? WHERE {_THAT_PLATE}", [status, *key])
+        store.execute(f"UPDATE plate_cases SET status = ? WHERE {THAT_PLATE}", [status, *key])
         for each in {key[1], None}:  # the case may have been confirmed before a camera gave its colour
             _unlist(store, [key[0], each], "confirmed")
         if action == "confirm":
@@ -124,7 +124,7 @@ def _decide(store: Store, plate: str, color: str | None, action: str, status: st
 
 
 def _unlist(store: Store, key: list[Any], cause: str) -> None:
-    store.execute(f"DELETE FROM plate_watchlist WHERE {_THAT_PLATE} AND cause = ?", [*key, cause])
+    store.execute(f"DELETE FROM plate_watchlist WHERE {THAT_PLATE} AND cause = ?", [*key, cause])
 
 
 def _log(store: Store, key: list[Any], action: str, by: str, note: str | None, until: datetime | None = None) -> None:

@@ -103,7 +103,7 @@ def _reason(fault: Fault) -> str:
             f"The clock of {fault.camera} is about {abs(fault.offset_seconds):.0f} s {way}, or its position is wrong."
         )
     if fault.camera is not None:
-        return f"Traffic conflicts on several roads at {fault.camera}: check its position, clock and thresholds."
+        return f"Traffic conflicts all round {fault.camera}: check its position, clock and thresholds."
     return (
         f"{fault.conflicts:,} of {fault.passages:,} passages from {fault.from_camera} to {fault.to_camera} are too quick:"
         " the threshold is too high, unless one of the two clocks is wrong."

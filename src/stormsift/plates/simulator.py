@@ -13,7 +13,6 @@ from stormsift.plates.references import EARTH_METRES
 from stormsift.settings.types import SECOND
 from stormsift.simulation import START, write_csv, write_records, write_settings
 
-SIGHTINGS_PER_VEHICLE = 5
 _HOUR_SECONDS = 3600
 _LIMIT_KMH = 80
 _CENTRE = (116.39, 39.91)
@@ -34,6 +33,7 @@ class City:
     columns: int
     rows: int
     block_metres: float
+    sightings_per_vehicle: int
     clone_share: float
     detailed: bool
     wrong_clock: bool
@@ -44,8 +44,8 @@ class City:
     @classmethod
     def for_records(cls, records: int) -> "City":
         if records >= 1_000_000:
-            return cls(21, 20, 2900, clone_share=0.0005, detailed=False, wrong_clock=False)
-        return cls(10, 8, 2900, clone_share=0.004, detailed=True, wrong_clock=True)
+            return cls(21, 20, 2900, 5, clone_share=0.0005, detailed=False, wrong_clock=False)
+        return cls(10, 8, 2900, 8, clone_share=0.004, detailed=True, wrong_clock=True)
 
     @property
     def names(self) -> pa.Array:
@@ -58,7 +58,7 @@ class City:
 
 def simulate(folder: Path, records: int, seed: int, city: City | None = None) -> None:
     city, random = city or City.for_records(records), np.random.default_rng(seed)
-    vehicles = max(1, records // SIGHTINGS_PER_VEHICLE)
+    vehicles = max(1, records // city.sightings_per_vehicle)
     clones = min(vehicles // 2, max(3, round(vehicles * city.clone_share)))
     lengths = (
         1 + random.multinomial(records - vehicles, np.full(vehicles, 1 / vehicles)) if records else np.zeros(1, int)

@@ -12,12 +12,14 @@ CLEAR = -6000
 """In dBm, no tag this strong is at the edge of a field, however much stronger the others are."""
 FRINGE = -6800
 """In dBm, about where passive tags begin to drop out."""
-LEAST_SPREAD = 200
+LEAST_SPREAD, LEAST_MARGIN = 200, 800
 MEMORY = 1024
 """The reads that an antenna's averages span."""
 FIRST_DOUBT = 2400
 """Lowers the edge while an antenna knows few tags, as the first may be far stronger than the rest."""
-LOAD_PAUSE, LONGEST_LOAD, SMALLEST_LOAD, LOAD_POINTS = 2 * SECOND, 5 * SECOND, 3, 5
+PAUSE = 2 * SECOND
+LONGEST_LOAD, SMALLEST_LOAD, LOAD_POINTS = 5 * SECOND, 4, 5
+MOST_REFUSALS = 20
 
 
 @inline
@@ -43,9 +45,10 @@ def _points(tag: Row, signal: int, gap: int, zone: Row, antenna: Row, site: Row)
     if antenna.taught:
         level, spread, pace = antenna.level, max(antenna.spread, LEAST_SPREAD), antenna.pace
         weak = level - spread
-        edge = level - max(2 * spread, 5 * antenna.scatter) - FIRST_DOUBT / max(antenna.accepted, 1)
+        edge = level - max(LEAST_MARGIN, 2 * spread, 5 * antenna.scatter) - FIRST_DOUBT / max(antenna.accepted, 1)
         if level < 0:
-            weak, edge = min(weak, CLEAR), min(CLEAR, max(edge, min(level - 2 * spread, FRINGE)))
+            highest = FRINGE if tag.last - antenna.accepted_at > PAUSE else CLEAR  # an idle antenna's level is stale
+            weak, edge = min(weak, highest), min(highest, max(edge, min(level - 2 * spread, FRINGE)))
     fixed = zone.edge != NO_SIGNAL
     antenna.edge = zone.edge if fixed else math.floor(max(edge, NO_SIGNAL))
     if fixed and signal < zone.edge:
@@ -60,10 +63,26 @@ def _points(tag: Row, signal: int, gap: int, zone: Row, antenna: Row, site: Row)
 
 
 @inline
-def _with_load(time: int, kind: int, site: Row) -> bool:
-    """Tags on a pallet shadow one another, so some answer just once. An unbroken flow of tags is not a load."""
-    recent = time - site.load_last <= LOAD_PAUSE and time - site.load_start <= LONGEST_LOAD
-    return bool(recent and site.load_size >= SMALLEST_LOAD and kind != 0 and kind == site.load_kind)
+def _join_load(time: int, kind: int, site: Row) -> None:
+    """Count a newly heard tag. A load begins after a pause in new tags, so an unbroken flow is not one."""
+    paused, over = time - site.load_last > PAUSE, time - site.load_start > LONGEST_LOAD
+    if (paused and over) or (kind != site.load_kind and (paused or (site.load_size < SMALLEST_LOAD and not over))):
+        site.load_kind, site.load_start, site.load_size = kind, time, 0
+    site.load_size += kind == site.load_kind
+    site.load_last = max(site.load_last, time)
+
+
+@inline
+def _refuse(time: int, antenna: Row) -> None:
+    """Learn afresh after turning away one regular tag after another: the power or the goods have changed.
+
+    A pallet set down at the edge counts once, however many tags it has.
+    """
+    if time - antenna.refused_at >= SECOND:
+        antenna.refusals += 1
+        antenna.refused_at = time
+        if antenna.refusals == MOST_REFUSALS:
+            antenna.taught = antenna.accepted = antenna.refusals = 0
 
 
 @inline
@@ -80,6 +99,9 @@ def judge(tag: Row, signal: int, reads: int, gap: int, kind: int, zone: Row, ant
     if barred or time - tag.run_start > SECOND or antenna.accepted_at >= tag.run_start:
         tag.run, tag.run_start = 0, time
     tag.run += 0 if barred else reads
+    clear = kind != 0 and CLEAR <= signal < 0 < points
+    if clear and tag.reads == reads:
+        _join_load(time, kind, site)
 
     if zone.stocktake:
         return STOCKTAKE
@@ -87,19 +109,19 @@ def judge(tag: Row, signal: int, reads: int, gap: int, kind: int, zone: Row, ant
         return READS if tag.reads >= needed else SIGNAL
     if tag.run >= 2 * needed:
         return STEADY
-    if CLEAR <= signal < 0 < points and needed <= LOAD_POINTS and _with_load(time, kind, site):
+    # Tags on a pallet shadow one another, so some answer just once.
+    loading = site.load_size >= SMALLEST_LOAD and time - site.load_start <= LONGEST_LOAD
+    if clear and loading and kind == site.load_kind and needed <= LOAD_POINTS:
         return LOAD
+    if tag.reads - reads < needed <= tag.reads and tag.gap_ms * 1000 <= 3 * antenna.pace:
+        _refuse(time, antenna)
     return FAINT if points < 0 or tag.reads >= needed else FEW_READS
 
 
 @inline
-def welcome(tag: Row, kind: int, antenna: Row, site: Row) -> None:
+def welcome(tag: Row, antenna: Row) -> None:
     tag.run, tag.defended = 0, tag.last
     antenna.accepted += 1
-    if tag.last - site.load_last > LOAD_PAUSE:
-        site.load_size, site.load_start = 0, tag.last
-    site.load_size += 1
-    site.load_last, site.load_kind = max(site.load_last, tag.last), kind
 
 
 @inline
@@ -108,7 +130,7 @@ def learn(tag: Row, signal: int, gap: int, antenna: Row) -> None:
     antenna.accepted_at = max(antenna.accepted_at, tag.last)
     lying = antenna.taught and tag.reads > 16 and tag.usual < antenna.level - 2 * max(antenna.spread, LEAST_SPREAD)
     if signal != NO_SIGNAL and not lying:
-        antenna.taught = min(antenna.taught + 1, MEMORY)
+        antenna.taught, antenna.refusals = min(antenna.taught + 1, MEMORY), 0
         weight = 1 / antenna.taught
         antenna.level += (signal - antenna.level) * weight
         antenna.spread += (abs(signal - antenna.level) - antenna.spread) * weight

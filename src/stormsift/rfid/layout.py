@@ -59,6 +59,8 @@ ANTENNA = np.dtype(
         ("taught", np.int64),
         ("accepted", np.int64),
         ("accepted_at", np.int64),  # its latest read of an observed tag
+        ("refusals", np.int64),  # regularly read tags held back since it last learned
+        ("refused_at", np.int64),
         ("edge", np.int64),  # as last applied
         ("last_read", np.int64),
         ("zone", np.int64),
@@ -69,7 +71,7 @@ ANTENNA = np.dtype(
         ("strays", np.int64),
     ]
 )
-NEW_ANTENNA = np.array((0, 0, 0, 0, 0, 0, NEVER, NO_SIGNAL, NEVER, 0, 0, 0, 0, 0), ANTENNA)
+NEW_ANTENNA = np.array((0, 0, 0, 0, 0, 0, NEVER, 0, NEVER, NO_SIGNAL, NEVER, 0, 0, 0, 0, 0), ANTENNA)
 
 SITE = np.dtype(
     [
@@ -77,7 +79,7 @@ SITE = np.dtype(
         ("signals", np.int64),
         ("twice", np.int64),  # recent tags that were read a second time
         ("thrice", np.int64),
-        ("load_size", np.int64),  # arrivals since the last pause in them
+        ("load_size", np.int64),  # tags of one kind that came together
         ("load_start", np.int64),
         ("load_last", np.int64),
         ("load_kind", np.uint64),

@@ -141,7 +141,7 @@ def take(table: Arrays, scene: Scene, reads: Reads, rows: Int32s, first: int, en
                 tag.state, tag.since = OBSERVED, tag.last
                 antenna.arrivals += 1
                 scene.antennas[tag.first_antenna].strays -= 1
-                adaptive.welcome(tag, kind, antenna, site)
+                adaptive.welcome(tag, antenna)
                 _report(scene, ARRIVED, row, tag)
         elif not by_paper:
             reason = moves.follow(tag, antenna.zone, signal, count)

@@ -38,7 +38,7 @@ class Settings(PipelineSettings):
     """Turns the stray filter off: every tag arrives at its first read."""
     zones: TableLocation | None = None
     """A table of `reader`, `antenna`, `zone` and, if wanted, `site`. An empty cell matches any."""
-    zone: dict[str, Zone] = {}
+    zone: dict[str, Zone] = Field(default_factory=dict)
     """Settings that differ by zone, under the zone's name."""
     publish: bool = False
     """On Storm, also send each row of `tag_events` to the queue `stormsift.tags`."""

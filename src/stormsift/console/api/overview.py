@@ -12,7 +12,7 @@ from stormsift.stores import shared
 
 router = APIRouter(tags=["overview"])
 
-REJECTS = Listing.of(shared.REJECTS, "rejected_at")
+REJECTS = Listing.of(shared.REJECTS, "id")
 
 
 def statuses(database: Database) -> list[Status]:

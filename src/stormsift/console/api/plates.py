@@ -11,6 +11,7 @@ from stormsift.console.answers import STORABLE, Filter, Json, Name, Search, Sinc
 from stormsift.console.database import Results, select
 from stormsift.console.paging import Listing, Paging, contains, during
 from stormsift.engine.references import load_references
+from stormsift.errors import UsageError
 from stormsift.plates import casework, tables
 from stormsift.plates.text import normal_plate
 
@@ -48,7 +49,7 @@ class Decision(BaseModel):
 
 
 def _normal(plate: str | None) -> str | None:
-    return plate and normal_plate(plate)
+    return plate and (normal_plate(plate) or plate)
 
 
 @router.get("/cases", responses=CASES.responses)
@@ -72,14 +73,12 @@ def case(
     The answer has `case`, its row of `/cases`; `sightings`, each with the `trail` that it belongs to; `conflicts`, the
     impossible legs; and `listed`, its entry on the watchlist or null. It holds the newest 2,000 of each kind.
     """
-    plate = normal_plate(plate)
     with database.open() as store:
-        found = select(store, "SELECT * FROM plate_cases WHERE plate = ?", [plate])
-        if plate_color is not None or len(found) > 1:
-            found = [row for row in found if row["plate_color"] == plate_color]
-        if not found:
-            raise HTTPException(404, "There is no case for this plate and plate colour.")
-        color = found[0]["plate_color"]
+        try:
+            plate, color = casework.find_case(store, plate, plate_color)
+        except UsageError as error:
+            raise HTTPException(404, str(error)) from error
+        found = select(store, "SELECT * FROM plate_cases WHERE plate = ? AND plate_color IS NOT DISTINCT FROM ?", [plate, color])
         sightings, conflicts = casework.evidence(store, plate, color), casework.conflicts(store, plate, color)
         listed = select(
             store,
@@ -91,7 +90,7 @@ def case(
         {
             "case": found[0],
             "sightings": sightings[-MOST_EVIDENCE:].to_pylist(),
-            "conflicts": conflicts.sort_by("second_time")[-MOST_EVIDENCE:].to_pylist(),
+            "conflicts": conflicts[-MOST_EVIDENCE:].to_pylist(),
             "listed": listed[0] if listed else None,
         }
     )

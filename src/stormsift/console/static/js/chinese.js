@@ -49,6 +49,8 @@ export const PHRASES = new Map(Object.entries({
   // Overview
   "Results in {database}, by Stormsift {version}.": "结果存于 {database}，Stormsift 版本 {version}。",
   "records": "条记录",
+  "from files": "来自文件",
+  "Last error: {error}": "最近的错误：{error}",
   "Rate": "速率",
   "{n}/s": "{n}/秒",
   "Lag": "延迟",
@@ -269,7 +271,6 @@ export const PHRASES = new Map(Object.entries({
 export const CODES = new Map(Object.entries({
   // Pipelines
   "running": "运行中",
-  "starting": "启动中",
   "stopping": "停止中",
   "stopped": "已停止",
   "stuck": "卡住",

@@ -4,10 +4,10 @@ import { NONE, time } from "./format.js";
 import { t, word } from "./language.js";
 
 const TONES = {
-  good: ["running", "arrived", "observed", "accepted", "ended"],
-  warn: ["open", "warning", "starting", "stopping", "behind", "captured", "held_back"],
-  bad: ["confirmed", "critical", "alarm", "stuck", "failed", "unreachable"],
-  info: ["moved", "listed", "watch", "up", "down", "finished"],
+  good: ["running", "arrived"],
+  warn: ["open", "warning", "stopping", "held"],
+  bad: ["confirmed", "confirm", "critical", "stuck"],
+  info: ["moved", "listed", "watch", "up", "down"],
 };
 
 export function badge(code, tone = Object.keys(TONES).find((name) => TONES[name].includes(code))) {

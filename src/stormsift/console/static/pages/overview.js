@@ -21,20 +21,22 @@ function spark(rates) {
 
 function tile(status, rates) {
   const title = TITLES[status.name] ? link(`#/${status.name}`, TITLES[status.name]) : status.name;
-  return card(title, badge(status.state, status.healthy ? undefined : "bad"), h("div.padded", null,
+  const streams = about.database !== "DuckDB";
+  const state = streams ? badge(status.state, status.healthy ? undefined : "bad") : badge(t("from files"));
+  return card(title, state, h("div.padded", null,
     h("p.figure", { title: count(status.records) }, compact(status.records), h("small", null, t("records"))),
     rates.some(Boolean) && spark(rates),
     facts([
-      [t("Rate"), status.rate == null ? null : t("{n}/s", { n: compact(status.rate) })],
-      [t("Lag"), duration(status.lag_seconds)],
-      [t("Backlog"), count(status.backlog)],
+      streams && [t("Rate"), t("{n}/s", { n: compact(status.rate) })],
+      streams && [t("Lag"), duration(status.lag_seconds)],
+      streams && [t("Backlog"), count(status.backlog)],
       [t("Rejects"), count(status.rejects)],
       [t("Late"), count(status.late)],
-      [t("State size"), bytes(status.state_bytes)],
+      streams && [t("State size"), bytes(status.state_bytes)],
     ]),
     status.non_persistent > 0 && h("p.muted", null,
       t("{n} messages were not persistent, so a restart of the broker could lose such messages.", { n: count(status.non_persistent) })),
-    status.last_error && h("p.failure", null, status.last_error)));
+    status.last_error && h(status.healthy ? "p.muted" : "p.failure", null, t("Last error: {error}", { error: status.last_error }))));
 }
 
 function showReject(row) {

@@ -2,7 +2,7 @@ package peers.flink;
 
 import java.util.Arrays;
 
-/** The method of stormsift/telemetry/tight.py, which explains it, with the same arithmetic so that the points are equal. */
+/** The fewest joined segments inside the tolerance band (Imai and Iri). stormsift/telemetry/tight.py explains the method. */
 final class TightLine implements Line {
     private final Points points;
     private final double band;

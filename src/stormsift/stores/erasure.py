@@ -1,0 +1,114 @@
+"""Removes every trace of one vehicle or tag."""
+
+import base64
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from stormsift.decode.shape import ARROW_TYPES
+from stormsift.delivery import deployment
+from stormsift.delivery.inbox import STOPPED, Inbox
+from stormsift.delivery.upkeep import trim
+from stormsift.engine.driver import without
+from stormsift.engine.pipeline import Pipeline
+from stormsift.engine.references import load_reference, table_name
+from stormsift.engine.steps import Signals
+from stormsift.errors import StormsiftError, UsageError
+from stormsift.stores import snapshots
+from stormsift.stores.schema import declared
+from stormsift.stores.store import Store, quote
+
+_BETWEEN_VALUES = re.compile(r"""["',;:|\t\r\n{}\[\]]+""")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+
+
+def erase_subject(store: Store, pipeline: Pipeline[Any], given: str, patience: float) -> dict[str, int]:
+    """Returns the rows removed from each table."""
+    if pipeline.subject is None:
+        raise UsageError(f"{pipeline.name} holds no plates or tags to erase.")
+    [subject] = _normal(pipeline, [given])
+    inbox = Inbox(store, pipeline.name)
+    head = inbox.head() if store.dialect == "postgresql" else None
+    if head is None or head.state == STOPPED:
+        with store.transaction():
+            _erase_state(store, pipeline, subject)
+            return _erase_rows(store, pipeline, given, subject)
+    # The detectors forget first, or results on their way would bring rows back.
+    _await(inbox, deployment.command(inbox, Signals(snapshot=True, erase=subject)), patience)
+    with store.transaction():
+        removed = _erase_rows(store, pipeline, given, subject)
+    reloaded = {each.name: load_reference(pipeline, each, store) for each in pipeline.references() if table_name(each)}
+    _await(inbox, deployment.command(inbox, Signals(snapshot=True), reloaded=reloaded), patience)
+    trim(inbox, head.generation)
+    return removed
+
+
+def _await(inbox: Inbox, step: int, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while not deployment.reached(inbox.store, inbox.pipeline, step):
+        if time.monotonic() > deadline:
+            raise StormsiftError(
+                "The erasure is not complete, as the workers did not answer. Erase again when they do."
+            )
+        time.sleep(0.2)
+
+
+def _normal(pipeline: Pipeline[Any], texts: Sequence[str]) -> list[str]:
+    """As the pipeline would store each."""
+    fields = pipeline.shape({}).fields
+    columns = {field.name: pa.nulls(len(texts), ARROW_TYPES[field.kind]) for field in fields}
+    records = pa.record_batch(columns | {pipeline.subject: pa.array([text.strip() for text in texts], pa.string())})
+    normal: list[str] = pipeline.prepare(records)[pipeline.subject].to_pylist()
+    return normal
+
+
+def _erase_state(store: Store, pipeline: Pipeline[Any], subject: str) -> None:
+    if (step := snapshots.newest_step(store, pipeline.name, 0)) is not None:
+        header = snapshots.read_header(store, pipeline.name, step)
+        as_stored = type(pipeline)(type(pipeline.settings).model_validate(header.settings))
+        state, newest = snapshots.carry_over(store, as_stored)
+        state = without(pipeline, state, subject)
+        snapshots.replace_all(store, as_stored, state, step=step, parts=header.parts, newest=newest)
+
+
+def _erase_rows(store: Store, pipeline: Pipeline[Any], given: str, subject: str) -> dict[str, int]:
+    def delete(table: str, condition: str, parameters: Sequence[Any]) -> int:
+        return len(store.execute(f"DELETE FROM {table} WHERE {condition} RETURNING 1", parameters))
+
+    name, removed = pipeline.name, {}
+    for table in declared(name).tables:
+        if pipeline.subject and pipeline.subject in table.schema.names:
+            removed[table.name] = delete(table.name, f"{quote(pipeline.subject)} = ?", [subject])
+    pipeline.erase(store, subject)
+    if ids := _rejects_naming(store, pipeline, given, subject):
+        removed["rejects"] = delete("rejects", "pipeline = ? AND id = ANY(?)", [name, ids])
+    if store.dialect == "postgresql":
+        condition = "pipeline = ? AND body::jsonb ->> ? = ?"
+        removed["the outbox"] = delete("delivery_outbox", condition, [name, pipeline.subject, subject])
+    return removed
+
+
+def _rejects_naming(store: Store, pipeline: Pipeline[Any], given: str, subject: str) -> list[int]:
+    """A reject is text in any format, so each value in it is normalised and compared whole."""
+    spellings = {given}
+    with suppress(ValueError):  # some readers send a tag's number in base64
+        spellings.add(base64.urlsafe_b64encode(bytes.fromhex(subject)).decode().rstrip("="))
+    found = set()
+    sql = "SELECT id, concat(payload, '|', detail) AS text FROM rejects WHERE pipeline = ?"
+    for rows in store.batches(sql, [pipeline.name]):
+        values = [
+            (row["id"], value)
+            for row in rows.to_pylist()
+            for value in _BETWEEN_VALUES.split(_ESCAPE.sub(_unescape, row["text"]))
+        ]
+        normal = _normal(pipeline, [value for _, value in values])
+        found |= {id_ for (id_, v), n in zip(values, normal, strict=True) if n == subject or v.rstrip("=") in spellings}
+    return sorted(found)
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)).encode(errors="replace").decode()

@@ -1,0 +1,77 @@
+"""The Compose stack, as far as it can be checked with no Docker engine."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from cluster.programs import HERE, MissingProgramError, conda_environment, run
+from stormsift.settings.load import load_settings
+
+DOCKER = HERE.parent / "docker"
+
+
+def compose_command():
+    if shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode:
+        return ["docker", "compose"]
+    try:
+        return [conda_environment("docker-compose", "docker-compose") / "bin/docker-compose"]
+    except MissingProgramError:
+        pytest.skip("Install Docker Compose, version 2 or later.")
+
+
+@pytest.fixture(scope="module")
+def env_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("compose") / ".env"
+    run(DOCKER / "passwords.sh", file)
+    return file
+
+
+@pytest.fixture(scope="module")
+def services(env_file):
+    """As Compose itself reads them."""
+    options = ["--file", DOCKER / "compose.yaml", "--env-file", env_file]
+    return json.loads(run(*compose_command(), *options, "config", "--format=json"))["services"]
+
+
+def test_passwords_are_random_private_and_kept(env_file):
+    before = env_file.read_text()
+    values = [line.partition("=")[2] for line in before.split()]
+    assert len(set(values)) == len(values)
+    assert {len(value) for value in values} == {32}
+    assert env_file.stat().st_mode & 0o777 == 0o600
+    run(DOCKER / "passwords.sh", env_file)
+    assert env_file.read_text() == before
+
+
+def test_ports_are_published_on_loopback_only(services):
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
+
+
+def test_services_are_checked_restarted_and_not_root(services):
+    for name, service in services.items():
+        assert service["user"] not in ("root", "0")
+        assert name == "submit" or (service["restart"], "healthcheck" in service) == ("unless-stopped", True)
+
+
+def test_mounted_files_exist(services):
+    mounts = [mount for service in services.values() for mount in service.get("volumes", []) if mount["type"] == "bind"]
+    assert mounts
+    assert [mount for mount in mounts if not (DOCKER / mount["source"]).exists() or not mount["read_only"]] == []
+
+
+def test_stormsift_accepts_its_environment_and_has_the_servers_passwords(services, monkeypatch):
+    for name, value in services["console"]["environment"].items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("STORMSIFT_CONFIG")  # files in the image
+    settings = load_settings()
+    assert settings.broker.hosts == ["activemq:61613"]
+    assert settings.broker.secret() == services["activemq"]["environment"]["BROKER_PASSWORD"]
+    assert settings.mongo.secret() == services["mongo"]["environment"]["MONGO_PASSWORD"]
+    assert settings.db_password.get_secret_value() == services["postgres"]["environment"]["DB_PASSWORD"]
+
+
+def test_feed_refuses_a_stack_with_real_settings():
+    done = subprocess.run([DOCKER / "feed.sh"], env={"STORMSIFT_CONFIG": "/site/stormsift.toml"}, capture_output=True)
+    assert (done.returncode, b"real results" in done.stderr) == (2, True)

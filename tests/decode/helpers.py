@@ -1,0 +1,72 @@
+"""Shapes and short cuts that the decoder's tests share."""
+
+import json
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from stormsift.decode.decoder import Decoder
+from stormsift.decode.settings import InputSettings
+from stormsift.decode.shape import Field, Message, Shape
+
+TIME = Field("time", "time", required=True)
+SIGHTINGS = Shape((Field("plate", "text", required=True), Field("camera", "text"), TIME, Field("speed", "number")))
+READINGS = Shape(
+    (Field("device", "text", required=True), Field("metric", "text", required=True), TIME, Field("value", "number")),
+    rest="metrics",
+)
+
+
+def at(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def micros(text):
+    return int(at(text).timestamp()) * 1_000_000
+
+
+NOW = micros("2025-06-01 12:00")
+
+
+class Result(NamedTuple):
+    rows: list
+    lines: list
+    rejects: list
+    skipped: int
+
+    @property
+    def reasons(self):
+        return [(reject["reason"], int(reject["source"].rpartition(":")[2])) for reject in self.rejects]
+
+
+def result(parts):
+    parts = list(parts)
+    for part in parts:
+        part.records.validate(full=True)
+        part.rejects.validate(full=True)
+    records = [record for part in parts for record in part.records.to_pylist()]
+    return Result(
+        [tuple(value for name, value in record.items() if not name.startswith("_")) for record in records],
+        [record["_line"] for record in records],
+        [reject for part in parts for reject in part.rejects.to_pylist()],
+        sum(part.skipped for part in parts),
+    )
+
+
+def message(body, arrival=NOW, name="m", headers=None):
+    body = json.dumps(body) if isinstance(body, dict | list) else body
+    return Message(name, body.encode() if isinstance(body, str) else body, arrival, headers or {})
+
+
+def from_message(body, shape=SIGHTINGS, arrival=NOW, headers=None, **settings):
+    return result([Decoder(shape, InputSettings(**settings)).read_messages([message(body, arrival, headers=headers)])])
+
+
+def from_file(folder, content, shape=SIGHTINGS, name="room.csv", **settings):
+    path = folder / "spooled"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return result(Decoder(shape, InputSettings(**settings)).read_file(path, name))
+
+
+def from_messages(outgoing, shape=SIGHTINGS, **settings):
+    messages = [message(body, headers=headers) for body, headers in outgoing]
+    return result([Decoder(shape, InputSettings(**settings)).read_messages(messages)])

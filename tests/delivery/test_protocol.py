@@ -1,0 +1,141 @@
+import json
+import os
+import signal
+from collections import Counter
+
+import pytest
+
+from stormsift import pipelines
+from stormsift.delivery import deployment
+from stormsift.delivery.inbox import Inbox
+from stormsift.delivery.sink import Sink
+from stormsift.errors import UsageError
+from stormsift.rfid.pipeline import PIPELINE as RFID
+from stormsift.settings.load import load_settings
+from stormsift.stores.connect import open_store
+from tests.delivery.simulation import QUEUES, DeathError, World
+from tests.harness import cli
+from tests.storm.deployed import stored_results
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(metafunc.config.getoption("--seeds")))
+
+
+class Case:
+    def __init__(self, folder, name):
+        self.name, self.folder = name, folder
+        cli("simulate", name, "--records", 3000, "--out", folder)
+        self.lines = (folder / "records.jsonl").read_bytes().splitlines()
+        # The two queues drift apart, and plates are exact only within `lateness`.
+        self.assignments = ["plates.lateness=1d"]
+        self.expected = self.results_of_run(folder / "records.jsonl")
+
+    def results_of_run(self, file):
+        db = file.with_suffix(".duckdb")
+        cli("run", self.name, file, "--config", self.folder / "stormsift.toml", "--set", *self.assignments, "--db", db)
+        with open_store(load_settings(values={"db": str(db)}), read_only=True) as store:
+            return stored_results(store, self.name)
+
+    def pipeline(self, **changes):
+        values = {self.name: {"queues": QUEUES, **changes}}
+        settings = load_settings([self.folder / "stormsift.toml"], self.assignments, values)
+        return pipelines.load(self.name, getattr(settings, self.name))
+
+    def world(self, url, seed, trouble=1.0):
+        open_store(load_settings(values={"db": url})).close()
+        return World(url, self.pipeline(), seed, trouble)
+
+    def live_through(self, world):
+        """Half of the input, a stop, a submit with another parallelism, and the rest."""
+        half = len(self.lines) // 2
+        world.feed(self.lines[:half], 100)
+        world.stop()
+        world.submit(self.pipeline(parallelism=world.random.choice([1, 3])))
+        world.feed(self.lines[half:], 100)
+        world.finish()
+        world.stop()
+        with world.store:
+            return stored_results(world.store, self.name)
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    made = {}
+    return lambda name: made.get(name) or made.setdefault(name, Case(tmp_path_factory.mktemp(name), name))
+
+
+@pytest.mark.parametrize("name", pipelines.NAMES)
+def test_faults_change_nothing(cases, postgres_url, name, seed):
+    world = cases(name).world(postgres_url, seed)
+    assert cases(name).live_through(world) == cases(name).expected
+    assert len(+world.happened) >= 7, world.happened
+
+
+def test_without_deduplication_records_repeat(cases, postgres_url, monkeypatch):
+    monkeypatch.setattr(Inbox, "claim", lambda *_: set())
+    found = cases("rfid").live_through(cases("rfid").world(postgres_url, 0))
+    assert found["records"] != cases("rfid").expected["records"]
+
+
+def test_without_the_position_check_results_repeat_or_go_missing(cases, postgres_url, monkeypatch):
+    def move_regardless(self, part, outcome):
+        sql = "UPDATE delivery_positions SET step = greatest(step, ?) WHERE part = ? AND generation = ? RETURNING 1"
+        return bool(self._inbox.store.execute(sql, [outcome.number, part, self._generation]))
+
+    monkeypatch.setattr(Sink, "_move", move_regardless)
+    found = cases("rfid").live_through(cases("rfid").world(postgres_url, 0))
+    assert Counter(found["tag_events"]) != Counter(cases("rfid").expected["tag_events"])
+
+
+def test_a_record_that_crashes_the_detector_is_rejected_alone(cases, postgres_url, monkeypatch, tmp_path):
+    case, build, parent = cases("rfid"), RFID.detector, os.getpid()
+
+    def fragile(self, references, clocks):
+        detector = build(self, references, clocks)
+        process = detector.process
+
+        def crash_on_poison(batch, out):
+            process(batch, out)  # so the crash leaves the state half changed
+            if "BAD0" in batch.records["epc"].to_pylist():
+                if os.getpid() != parent:
+                    os.kill(os.getpid(), signal.SIGSEGV)
+                raise DeathError
+
+        detector.process = crash_on_poison
+        return detector
+
+    monkeypatch.setattr(RFID, "detector", fragile)
+    poison = json.dumps(json.loads(case.lines[700]) | {"epc": "BAD0"}).encode()
+    monkeypatch.setattr(case, "lines", [*case.lines[:700], poison, *case.lines[700:]])
+    found = case.live_through(case.world(postgres_url, 1))
+    assert found["tag_events"] == case.expected["tag_events"]
+    [reject] = Counter(found["rejects"]) - Counter(case.expected["rejects"])
+    assert "SIGSEGV" in reject
+
+
+def test_an_inbox_is_never_replayed_under_other_settings(cases, postgres_url):
+    case = cases("rfid")
+    world = case.world(postgres_url, 0, trouble=0)
+    world.feed(case.lines[:1000], 100)
+    with pytest.raises(UsageError, match=r"ended without `stormsift stop`.*rfid\.parallelism"):
+        deployment.deploy(world.store, case.pipeline(parallelism=3), 2)
+    world.submit(case.pipeline())
+    world.feed(case.lines[1000:], 100)
+    world.finish()
+    world.stop()
+    assert stored_results(world.store, "rfid") == case.expected
+
+
+def test_the_inbox_and_the_message_ids_stay_bounded(cases, postgres_url):
+    case = cases("rfid")
+    world = case.world(postgres_url, 0, trouble=0)
+    world.feed(case.lines, 100)
+    stored = world.store.value("SELECT count(*) FROM delivery_messages")
+    end = world.now + 700
+    world.run_until(lambda: world.now > end)
+    assert stored >= 30
+    assert world.store.value("SELECT count(*) FROM delivery_messages") == 0
+    assert world.store.value("SELECT min(step) FROM delivery_inbox") > world.inbox.head().step / 2
+    assert world.store.value("SELECT count(DISTINCT step) FROM snapshots") <= 2

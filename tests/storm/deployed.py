@@ -1,0 +1,87 @@
+"""A pipeline on the real cluster, with a database and a queue of its own, beside what `run` gives."""
+
+import json
+import time
+import uuid
+from contextlib import contextmanager
+
+import tomli_w
+
+from stormsift.delivery.status import pipeline_status
+from stormsift.settings.load import load_settings
+from stormsift.stores.connect import open_store
+from stormsift.stores.schema import declared
+from stormsift.storm.nimbus import Nimbus
+from tests.harness import cli, plain_rows
+
+PATIENCE = 400  # seconds; only a failure waits this long
+
+
+def until(condition, what, pause=0.25):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(pause)
+    return found
+
+
+def stored_results(store, name):
+    """Every result table's rows, in no order."""
+    tables = {table.name: store.arrow(f"SELECT * FROM {table.name}") for table in declared(name).tables}
+    tables.pop("plate_hits", None)  # on a stream, watching a plate begins when the review opens its case
+    tables["rejects"] = store.arrow("SELECT reason, detail FROM rejects WHERE pipeline = ?", [name])
+    tables["records"] = store.arrow("SELECT value FROM counters WHERE pipeline = ? AND name = 'records'", [name])
+    return {table: sorted(map(repr, plain_rows(rows))) for table, rows in tables.items()}
+
+
+class Deployed:
+    def __init__(self, cluster, database_url, folder, name, records, seed=1):
+        self.name, self.folder, self.queue = name, folder / name, f"stormsift.test.{uuid.uuid4().hex}"
+        cli("simulate", name, "--records", records, "--seed", seed, "--out", self.folder)
+        self.records = self.folder / "records.jsonl"
+        services = cluster.settings(database_url.rpartition("/")[2]) | {name: {"queues": [self.queue]}}
+        (self.folder / "services.toml").write_text(tomli_w.dumps(services))
+        self.files = [self.folder / "stormsift.toml", self.folder / "services.toml"]
+        self.options = [word for file in self.files for word in ("--config", file)]
+        self.settings = load_settings(self.files)
+        self.store = open_store(self.settings)
+
+    def cli(self, command, *arguments, **how):
+        return cli(command, self.name, *arguments, *self.options, **how)
+
+    def status(self):
+        return pipeline_status(self.settings, self.store, self.name)
+
+    def drained(self):
+        return until(lambda: self.status().backlog == 0, lambda: f"an empty backlog: {self.status()}")
+
+    def results(self):
+        return stored_results(self.store, self.name)
+
+    def results_of_run(self, *files):
+        db = self.folder / f"{uuid.uuid4().hex}.duckdb"
+        cli("run", self.name, *(files or [self.records]), "--config", self.files[0], "--db", db)
+        with open_store(load_settings(values={"db": str(db)}), read_only=True) as store:
+            return stored_results(store, self.name)
+
+    def pieces(self, count):
+        """The records, as that many consecutive files."""
+        lines = self.records.read_bytes().splitlines(keepends=True)
+        paths = [self.folder / f"piece{i}.jsonl" for i in range(count)]
+        for i, path in enumerate(paths):
+            path.write_bytes(b"".join(lines[len(lines) * i // count : len(lines) * (i + 1) // count]))
+        return paths
+
+    def status_row(self):
+        rows = json.loads(cli("status", "--format", "json", *self.options, status=None).out)
+        return next(row for row in rows if row["name"] == self.name)
+
+
+@contextmanager
+def deployed(*arguments, **options):
+    pipeline = Deployed(*arguments, **options)
+    try:
+        yield pipeline
+    finally:
+        Nimbus(pipeline.settings).kill(pipeline.name)
+        pipeline.store.close()

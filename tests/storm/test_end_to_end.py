@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from stormsift import pipelines
+from stormsift.delivery.documents import open_mongo
+from stormsift.stores import snapshots
+from tests.harness import cli
+from tests.storm.deployed import deployed, until
+
+
+@pytest.mark.parametrize("name", pipelines.NAMES)
+def test_storm_stores_what_run_stores(cluster, postgres_url, tmp_path, name):
+    with deployed(cluster, postgres_url, tmp_path, name, 40_000) as pipeline:
+        with pipeline.records.open("a") as file:
+            file.write('{"time": "half past"}\n')
+        pipeline.cli("submit")
+        assert len({worker.process.pid for worker in cluster.workers(name)}) == 2
+        assert len(cluster.tasks(name, "detector")) == 2
+        assert "already submitted" in pipeline.cli("submit").err
+
+        pipeline.cli("send", pipeline.records, "--batch", 300, "--finish")
+        pipeline.drained()
+        expected = pipeline.results_of_run()
+        assert pipeline.results() == expected
+        assert len(expected["rejects"]) >= 1
+        assert sum(map(len, expected.values())) > 50
+        assert {key: pipeline.status_row()[key] for key in ("state", "healthy")} == {
+            "state": "running",
+            "healthy": True,
+        }
+        if name == "telemetry":
+            assert_hours_are_mirrored(pipeline)
+
+        pipeline.cli("stop")
+        assert pipeline.status_row()["state"] == "stopped"
+        step = snapshots.newest_step(pipeline.store, name, 0)
+        for part in (0, 1):
+            assert any(map(len, snapshots.load(pipeline.store, name, step, part).values())), "a task had no keys"
+
+
+def assert_hours_are_mirrored(pipeline):
+    until(lambda: pipeline.status().undelivered == 0, "an empty outbox")
+    mongo = open_mongo(pipeline.settings.mongo)
+    with mongo.client:
+        documents = sum(
+            mongo[name].count_documents({"deviceId": {"$exists": True}, "timestamp": {"$exists": True}})
+            for name in mongo.list_collection_names()
+        )
+    assert documents >= pipeline.store.value("SELECT count(DISTINCT (device, hour)) FROM telemetry_hours") > 0
+
+
+def test_a_worker_without_the_package_is_named(cluster, postgres_url, tmp_path):
+    bare = tmp_path / "python"
+    bare.write_text('#!/bin/sh\nexec python3 -I -S "$@"\n')
+    bare.chmod(0o755)
+    with deployed(cluster, postgres_url, tmp_path, "rfid", 1000) as pipeline:
+        assert "which has none" in pipeline.cli("submit", "--set", f"storm.python={bare}", status=1).err
+        assert [row["state"] for row in json.loads(cli("status", "--format", "json", *pipeline.options).out)] == [
+            "stopped"
+        ] * 4

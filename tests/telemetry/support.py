@@ -1,0 +1,79 @@
+"""Short ways to run telemetry, and to hold its rows against the twin."""
+
+from contextlib import contextmanager
+from fractions import Fraction
+
+import pyarrow as pa
+import pytest
+
+from stormsift.simulation import START
+from stormsift.stores.connect import scratch_store
+from stormsift.telemetry.pipeline import Telemetry
+from stormsift.telemetry.settings import Settings
+from stormsift.telemetry.tables import TABLES
+from tests.harness import detect
+from tests.telemetry import twin
+
+SECOND, MINUTE, HOUR = 1_000_000, 60_000_000, 3_600_000_000
+BAND = 1 - Fraction(1, 512)
+
+
+def pipeline(tolerance=None, **settings):
+    by_key = tolerance if isinstance(tolerance, dict) else {"*": tolerance} if tolerance else {}
+    return Telemetry(Settings(tolerance=by_key, **settings))
+
+
+def records(readings, device="d", metric="m"):
+    return [{"device": device, "metric": metric, "time": time, "value": value} for time, value in readings]
+
+
+def regular(values, step=MINUTE, start=START):
+    return [(start + i * step, None if value is None else float(value)) for i, value in enumerate(values)]
+
+
+def stretches(rows):
+    """Rows of one line, as lists of (time, value) between gaps."""
+    parts = []
+    for row in sorted(rows, key=lambda row: row["time"]):
+        if row["after_gap"] or not parts:
+            parts.append([])
+        parts[-1].append((row["time"], row["value"]))
+    assert len({row["time"] for row in rows}) == len(rows), "two points at one instant"
+    return parts
+
+
+def lines(readings, tolerance=None, **settings):
+    found = detect(pipeline(tolerance, **settings), records(readings))
+    return stretches(found["telemetry_line"] + found["telemetry_tails"])
+
+
+def fill(store, found):
+    for table in TABLES.tables:
+        if found[table.name]:
+            store.append(table.name, pa.Table.from_pylist(found[table.name], table.schema))
+
+
+@contextmanager
+def stored(found):
+    with scratch_store() as store:
+        fill(store, found)
+        yield store
+
+
+def assert_agrees(points, hours, expected, tolerance, method, *, number=Fraction, spare=0):
+    """Rows of `telemetry_points` and `telemetry_hours` for one series, against the twin's `Series`."""
+    assert sorted((row["time"], row["value"]) for row in points if row["kind"] == "late") == sorted(expected.late)
+    drawn = stretches([row for row in points if row["kind"] != "late"])
+    assert [(s[0][0], s[-1][0]) for s in drawn] == [(s[0][0], s[-1][0]) for s in expected.stretches]
+    for line, readings in zip(drawn, expected.stretches, strict=True):
+        assert twin.worst_error(line, readings) <= tolerance * (2 + 1e-9 if method == "door" else 1)
+        if method == "door" and tolerance:
+            assert line == twin.door(readings, tolerance)
+    if method == "tight" and tolerance and spare is not None:
+        fewest = sum(twin.fewest_points(each, tolerance * BAND, number) for each in expected.stretches)
+        assert sum(map(len, drawn)) <= fewest + spare
+    figures = {row["hour"]: (row["count"], row["avg"], row["min"], row["max"]) for row in hours}
+    assert figures.keys() == twin.hours(expected).keys()
+    for hour, (count, mean, least, greatest) in twin.hours(expected).items():
+        near = pytest.approx(mean, rel=0, abs=1e-14 * max(abs(least), abs(greatest)) + 1e-260)
+        assert figures[hour] == (count, near, least, greatest)
