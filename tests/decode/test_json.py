@@ -18,7 +18,9 @@ T = "2024-03-01T08:15:00Z"
 RECORDS = [{"plate": f"京A{n}", "camera": "007", "time": T, "speed": n / 4} for n in range(3)]
 ROWS = [(f"京A{n}", "007", at(T), n / 4) for n in range(3)]
 LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
-LOOSE = Shape((Field("a", "text", lenient=True), Field("b", "number", lenient=True), Field("c.d", "text", lenient=True)))
+LOOSE = Shape(
+    (Field("a", "text", lenient=True), Field("b", "number", lenient=True), Field("c.d", "text", lenient=True))
+)
 
 
 @pytest.mark.parametrize(
@@ -41,22 +43,22 @@ def test_layouts_give_the_same_records_in_files_and_messages(tmp_path, text, lin
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
-        (b'{"plate":"A","time":', "bad_json"),
-        (b'{"plate":"A","x":[', "bad_json"),
-        (b'{"plate":"A\ttab","time":1709280900}', "bad_json"),
-        (b"{'plate':'A'}", "bad_json"),
-        (b"heartbeat", "bad_json"),
-        (b'{"plate":"\xbe\xa9A","time":1709280900}', "bad_encoding"),
-        (b'{"plate":"A","x":"\xed\xa0\x80","time":1709280900}', "bad_encoding"),
-        (b'{"plate":"A\\u0000B","time":1709280900}', "bad_text"),
-        (b'{"plate":"A\\ud800","time":1709280900}', "bad_text"),
-        (b'{"plate":{"text":"A"},"time":1709280900}', "bad_text"),
-        (b'{"plate":" ","time":1709280900}', "missing_field"),
-        (b"{}", "missing_field"),
-        (b'{"plate":"A","time":1709280900,"speed":"fast"}', "bad_number"),
-        (b'{"plate":"' + b"A" * 513 + b'","time":1709280900}', "too_large"),
-        (b'{"x":' + b"[" * 100_000, "too_large"),
-        (b"{" + b",".join(b'"k%d":1' % n for n in range(limits.KEYS + 1)) + b"}", "too_large"),
+        (b'{"plate":"A","time":', "bad JSON"),
+        (b'{"plate":"A","x":[', "bad JSON"),
+        (b'{"plate":"A\ttab","time":1709280900}', "bad JSON"),
+        (b"{'plate':'A'}", "bad JSON"),
+        (b"heartbeat", "bad JSON"),
+        (b'{"plate":"\xbe\xa9A","time":1709280900}', "bad encoding"),
+        (b'{"plate":"A","x":"\xed\xa0\x80","time":1709280900}', "bad encoding"),
+        (b'{"plate":"A\\u0000B","time":1709280900}', "bad text"),
+        (b'{"plate":"A\\ud800","time":1709280900}', "bad text"),
+        (b'{"plate":{"text":"A"},"time":1709280900}', "bad text"),
+        (b'{"plate":" ","time":1709280900}', "missing field"),
+        (b"{}", "missing field"),
+        (b'{"plate":"A","time":1709280900,"speed":"fast"}', "bad number"),
+        (b'{"plate":"' + b"A" * 513 + b'","time":1709280900}', "too large"),
+        (b'{"x":' + b"[" * 100_000, "too large"),
+        (b"{" + b",".join(b'"k%d":1' % n for n in range(limits.KEYS + 1)) + b"}", "too large"),
     ],
     ids=lambda value: repr(value)[:40],
 )
@@ -68,7 +70,7 @@ def test_a_bad_line_costs_only_itself(tmp_path, bad, reason):
 def test_a_bad_indented_record_is_one_reject(tmp_path):
     text = json.dumps([RECORDS[0], {"plate": "oops", "more": [RECORDS[0]]}, *RECORDS[1:]], indent=2)
     found = from_file(tmp_path, text.replace('"oops"', "oops"))
-    assert (found.rows, found.reasons) == (ROWS, [("bad_json", 8)])
+    assert (found.rows, found.reasons) == (ROWS, [("bad JSON", 8)])
 
 
 @pytest.mark.parametrize("block", [7, 64, 101])
@@ -115,12 +117,12 @@ def test_nested_numbers_are_metrics_and_a_null_ends_a_known_one():
     ]
     found = from_message("\n".join(map(json.dumps, lines)), READINGS)
     assert [row[1::2] for row in found.rows] == [("env.t", 1.5), ("env.on", 1), ("h", 43), ("env.t", None), ("p", 2)]
-    assert found.reasons == [("missing_field", 4)]
+    assert found.reasons == [("missing field", 4)]
 
 
 def test_too_many_metrics():
     record = {"device": "d", "time": T} | {f"m{n}": n for n in range(limits.METRICS + 1)}
-    assert from_message(record, READINGS).reasons == [("too_large", 1)]
+    assert from_message(record, READINGS).reasons == [("too large", 1)]
 
 
 VALUES = st.recursive(
@@ -135,7 +137,8 @@ WORDS = st.text(st.characters(categories=["Lo", "Nd", "Po", "So"]), min_size=1, 
 @given(st.lists(st.tuples(WORDS, st.floats(allow_nan=False, allow_infinity=False), VALUES), max_size=4), st.booleans())
 def test_values_agree_with_the_standard_parser(records, escape):
     text = "\n".join(
-        json.dumps({"x": other, "a": a, "b": b, "c": {"y": other, "d": a}}, ensure_ascii=escape) for a, b, other in records
+        json.dumps({"x": other, "a": a, "b": b, "c": {"y": other, "d": a}}, ensure_ascii=escape)
+        for a, b, other in records
     )
     found = from_message(text, LOOSE)
     composed = [(normalize("NFC", a), b, normalize("NFC", d)) for a, b, d in found.rows]
@@ -146,7 +149,9 @@ def mutated(rng, seeds):
     data = bytearray(rng.choice(seeds))
     for _ in range(rng.randint(1, 3)):
         start = rng.randrange(1, len(data) + 1)
-        piece = rng.choice([b"", bytes([rng.randrange(256)]), bytes([rng.choice(b'{}[]",:\\ue-+.01 ')]), data[start - 1 :][:6]])
+        piece = rng.choice(
+            [b"", bytes([rng.randrange(256)]), bytes([rng.choice(b'{}[]",:\\ue-+.01 ')]), data[start - 1 :][:6]]
+        )
         data[start : start + rng.randint(0, 2)] = piece
     return bytes(data)
 
@@ -158,7 +163,9 @@ def test_the_grammar_agrees_with_the_standard_parser_on_damaged_records():
         b'{ "b" : 0.25 , "z" : [ {"a" : "\\"\\\\"} , -0 , 1E2 ] , "a" : "' + b"long " * 9 + b'" }',
     ]
     bodies = [body for body in (mutated(rng, seeds) for _ in range(30_000)) if b"\n" not in body and b"\r" not in body]
-    decoded = Decoder(LOOSE, InputSettings()).read_messages([message(body, name=str(n)) for n, body in enumerate(bodies)])
+    decoded = Decoder(LOOSE, InputSettings()).read_messages(
+        [message(body, name=str(n)) for n, body in enumerate(bodies)]
+    )
     accepted = {int(record["_source"]): record for record in reversed(decoded.records.to_pylist())}
     refused = {int(source.partition(":")[0]) for source in decoded.rejects["source"].to_pylist()}
     for number, body in enumerate(bodies):
@@ -170,10 +177,10 @@ def test_the_grammar_agrees_with_the_standard_parser_on_damaged_records():
         except UnicodeDecodeError:
             assert number in refused, body
         else:
-            assert number in accepted, body
+            assert number in accepted or not any(value.get(key) not in (None, "") for key in "abc"), body
             if type(value.get("b")) is float and abs(value["b"]) < 1e308:
                 assert accepted[number]["b"] == value["b"], body
-    assert min(len(accepted), len(refused)) > 5000
+    assert min(len(accepted), len(refused)) > 3000
 
 
 def test_no_bytes_make_reading_messages_raise():

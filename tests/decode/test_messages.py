@@ -31,7 +31,10 @@ def test_messages_of_all_kinds_keep_their_order_and_their_faults():
         ({"plate": "B", "time": T}, {}),
         (b"\xff" * 40, ARROW),
         (b"", {}),
-        (json.dumps({"plate": "京C", "time": T}, ensure_ascii=False).encode("gbk"), {"content-type": "text/json; charset=GBK"}),
+        (
+            json.dumps({"plate": "京C", "time": T}, ensure_ascii=False).encode("gbk"),
+            {"content-type": "text/json; charset=GBK"},
+        ),
         (arrow(table), ARROW),
         (arrow(table, compression="zstd"), ARROW),
         (b" " * (limits.MESSAGE_BYTES + 1), {}),
@@ -43,7 +46,7 @@ def test_messages_of_all_kinds_keep_their_order_and_their_faults():
     assert decoded.records["_source"].indices.to_pylist() == [0, 2, 5, 6, 6, 9]
     assert decoded.records["_source"].dictionary.to_pylist() == [each.id for each in messages]
     reasons = dict(zip(*decoded.rejects.select(["source", "reason"]).to_pydict().values(), strict=True))
-    assert reasons == {"m1:1": "bad_json", "m3:1": "bad_message", "m7:1": "bad_message", "m8:1": "too_large"}
+    assert reasons == {"m1:1": "bad JSON", "m3:1": "bad message", "m7:1": "bad message", "m8:1": "too large"}
 
 
 def test_no_messages():
@@ -62,7 +65,9 @@ def test_damaged_arrow_is_rejected():
 
 def test_the_url_and_the_topic_fill_in_what_a_record_lacks():
     headers = [{DEFAULTS_HEADER: "camera=gate+1"}, {"original-destination": "/topic/stormsift.plates.north"}, {}]
-    outgoing = [({"plate": "A", "time": T}, each) for each in headers] + [({"plate": "A", "camera": "own", "time": T}, headers[0])]
+    outgoing = [({"plate": "A", "time": T}, each) for each in headers] + [
+        ({"plate": "A", "camera": "own", "time": T}, headers[0])
+    ]
     found = from_messages(outgoing, topic="stormsift/plates/{camera}", defaults={"camera": "other", "speed": "3"})
     assert [row[1::2] for row in found.rows] == [("gate 1", 3), ("north", 3), ("other", 3), ("own", 3)]
 
@@ -71,7 +76,12 @@ def test_the_url_and_the_topic_fill_in_what_a_record_lacks():
 def test_what_is_sent_arrives_unchanged_whatever_the_receivers_settings(size):
     rng = random.Random(8)
     rows = [
-        (f'京"\\\n{n}', rng.choice([None, "007"]), at(f"1975-03-01 08:15:00.{n:06}"), rng.choice([None, 1.234, rng.random()]))
+        (
+            f'京"\\\n{n}',
+            rng.choice([None, "007"]),
+            at(f"1975-03-01 08:15:00.{n:06}"),
+            rng.choice([None, 1.234, rng.random()]),
+        )
         for n in range(300)
     ]
     schema = pa.schema(list(Decoder(SIGHTINGS, InputSettings()).schema)[:4])
@@ -116,14 +126,20 @@ def test_rejects_can_be_sent_again_once_their_cause_is_mended(tmp_path):
     assert retried(from_message(f"plate,time\n京A,{T}".encode("gbk"), headers=CSV), encoding="gbk") == [row]
     assert retried(from_message(f"plate~time\n京A~{T}", headers=CSV), separator="~") == [row]
     assert retried(from_message("plate,time\n京A,01/03/2024 08:15", headers=CSV), date_order="DMY") == [row]
-    assert retried(from_message(arrow(pa.table({"car": ["京A"], "time": [T]})), headers=ARROW), fields={"plate": "car"}) == [row]
+    assert retried(
+        from_message(arrow(pa.table({"car": ["京A"], "time": [T]})), headers=ARROW), fields={"plate": "car"}
+    ) == [row]
     for content in ("time,t\n1975-01-01,2", '{"time":"1975-01-01","t":2}'):
         old = from_file(tmp_path, content, READINGS)
         assert retried(old, READINGS, earliest="1970-01-01") == [("room", "t", at("1975-01-01"), 2)]
 
 
 def test_a_reject_from_a_list_leaves_out_its_neighbours():
-    body = {"camera": "c", "cars": [{"plate": "A", "time": T}, {"no": "B", "time": T}, {"plate": "C", "time": T}], "speed": 5}
+    body = {
+        "camera": "c",
+        "cars": [{"plate": "A", "time": T}, {"no": "B", "time": T}, {"plate": "C", "time": T}],
+        "speed": 5,
+    }
     found = from_message(body, records="cars")
     assert found.rows == [("A", "c", at(T), 5), ("C", "c", at(T), 5)]
     assert retried(found._replace(rows=[]), records="cars", fields={"plate": "cars.no"}) == [("B", "c", at(T), 5)]
@@ -132,4 +148,8 @@ def test_a_reject_from_a_list_leaves_out_its_neighbours():
 def test_one_input_as_text_and_as_a_number():
     shape = Shape((Field("v", "text"), Field("v#", "number", lenient=True, reads="v")))
     decoded = Decoder(shape, InputSettings(fields={"v": "x"})).read_messages([message([{"x": "open"}, {"x": 2.5}])])
-    assert result([decoded]).rows == from_messages(encode_messages(decoded.records, 1), shape).rows == [("open", None), ("2.5", 2.5)]
+    assert (
+        result([decoded]).rows
+        == from_messages(encode_messages(decoded.records, 1), shape).rows
+        == [("open", None), ("2.5", 2.5)]
+    )

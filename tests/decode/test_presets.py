@@ -71,7 +71,13 @@ CASES = {
         {
             "reader_name": "dock",
             "tag_reads": [
-                {"epc": EPC, "antennaPort": 3, "peakRssi": -48, "firstSeenTimestamp": 1709280900250000, "isHeartBeat": False},
+                {
+                    "epc": EPC,
+                    "antennaPort": 3,
+                    "peakRssi": -48,
+                    "firstSeenTimestamp": 1709280900250000,
+                    "isHeartBeat": False,
+                },
                 {"epc": "********", "firstSeenTimestamp": 1709280901000000, "isHeartBeat": True},
             ],
         },
@@ -106,7 +112,10 @@ CASES = {
                     ],
                 },
             },
-            {"hook": {"event": "image.done"}, "data": {"camera_id": "g", "timestamp": "2024-03-01 08:15:00", "results": []}},
+            {
+                "hook": {"event": "image.done"},
+                "data": {"camera_id": "g", "timestamp": "2024-03-01 08:15:00", "results": []},
+            },
             {"hook": {"event": "heartbeat"}, "data": {}},
         ],
         [("ab12cde", "gate", T, 0.9, None, "red", "Van"), ("xy99", "gate", T, 0.8, None, None, None)],
@@ -125,8 +134,19 @@ CASES = {
                 "is_preview": False,
                 "vehicle": {"color": [{"name": "white", "confidence": 60}]},
             },
-            {"data_type": "alpr_group", "epoch_start": 1709280900250, "camera_id": 7, "best_plate": {"plate": "X", "confidence": 80}},
-            {"data_type": "alpr_group", "epoch_start": 1709280900250, "camera_id": 7, "best_plate_number": "K", "is_preview": True},
+            {
+                "data_type": "alpr_group",
+                "epoch_start": 1709280900250,
+                "camera_id": 7,
+                "best_plate": {"plate": "X", "confidence": 80},
+            },
+            {
+                "data_type": "alpr_group",
+                "epoch_start": 1709280900250,
+                "camera_id": 7,
+                "best_plate_number": "K",
+                "is_preview": True,
+            },
             {"data_type": "heartbeat"},
         ],
         [("AB12CDE", "731", T, 0.945, None, "white", None), ("X", "7", T, 0.8, None, None, None)],
@@ -138,14 +158,29 @@ CASES = {
             {
                 "MotorVehicleListObject": {
                     "MotorVehicleObject": [
-                        {"TollgateID": "01000000001210000001", "DeviceID": "9", "PassTime": "20240301161500", "PlateNo": "京A12345", "PlateColor": "5"},
-                        {"TollgateID": "", "DeviceID": "9", "PassTime": "20240301161500250", "PlateNo": "无车牌", "HasPlate": "0"},
+                        {
+                            "TollgateID": "01000000001210000001",
+                            "DeviceID": "9",
+                            "PassTime": "20240301161500",
+                            "PlateNo": "京A12345",
+                            "PlateColor": "5",
+                        },
+                        {
+                            "TollgateID": "",
+                            "DeviceID": "9",
+                            "PassTime": "20240301161500250",
+                            "PlateNo": "无车牌",
+                            "HasPlate": "0",
+                        },
                     ]
                 }
             },
             {"KeepaliveObject": {"DeviceID": "9"}},
         ],
-        [("京A12345", "01000000001210000001", at("2024-03-01 08:15"), None, "5", None, None), ("无车牌", "9", T, None, None, None, None)],
+        [
+            ("京A12345", "01000000001210000001", at("2024-03-01 08:15"), None, "5", None, None),
+            ("无车牌", "9", T, None, None, None, None),
+        ],
         1,
     ),
     "flat": (
@@ -167,7 +202,7 @@ def test_preset(name):
 
 def test_bad_base64_is_rejected():
     body = {"timestamp": 1709280900, "tagInventoryEvent": {"epc": "not base64!"}}
-    assert from_message(body, READS, format="impinj").reasons == [("bad_text", 1)]
+    assert from_message(body, READS, format="impinj").reasons == [("bad text", 1)]
 
 
 def test_a_users_own_preset(tmp_path):

@@ -17,7 +17,11 @@ from stormsift.decode.shape import Field, Shape
 from stormsift.errors import InputError, UsageError
 from tests.decode.helpers import READINGS, SIGHTINGS, at, from_file
 
-HEADER, FIRST, SECOND = "plate,camera,time,speed", "京A1,007,2024-03-14 08:15:00,12.5", "B2,Main St,2024-03-15 18:00:07,"
+HEADER, FIRST, SECOND = (
+    "plate,camera,time,speed",
+    "京A1,007,2024-03-14 08:15:00,12.5",
+    "B2,Main St,2024-03-15 18:00:07,",
+)
 CLEAN = f"{HEADER}\n{FIRST}\n{SECOND}\n"
 ROWS = [("京A1", "007", at("2024-03-14 08:15"), 12.5), ("B2", "Main St", at("2024-03-15 18:00:07"), None)]
 
@@ -45,7 +49,10 @@ SAVED = {
     "row names": (f'{HEADER}\n"1",{FIRST}\n"2",{SECOND}\n', [2, 3]),
     "joined files": (f"{HEADER}\n{FIRST}\n\ufeff{HEADER}\n{SECOND}\n", [2, 4]),
     "line break in a cell": (f'{HEADER},note\n{FIRST},"one\n\ntwo, ""three"""\n{SECOND},5" wide\n', [2, 5]),
-    "two time columns": ("plate,camera,Date,Time,speed\n京A1,007,14/03/2024,8:15 AM,12.5\nB2,Main St,15/03/2024,18.00.07,", [2, 3]),
+    "two time columns": (
+        "plate,camera,Date,Time,speed\n京A1,007,14/03/2024,8:15 AM,12.5\nB2,Main St,15/03/2024,18.00.07,",
+        [2, 3],
+    ),
 }
 
 
@@ -64,7 +71,10 @@ def test_however_it_was_saved(tmp_path, name):
         (f"{FIRST}\n{SECOND}", {"columns": HEADER.split(",")}),
         (CLEAN.replace(",", "~"), {"separator": "~"}),
         (CLEAN.replace("plate", "car-id"), {"fields": {"plate": "car-id"}}),
-        (CLEAN.replace("time", "day,clock").replace(" 08", ",08").replace(" 18", ",18"), {"fields": {"time": "day + clock"}}),
+        (
+            CLEAN.replace("time", "day,clock").replace(" 08", ",08").replace(" 18", ",18"),
+            {"fields": {"time": "day + clock"}},
+        ),
     ],
     ids=lambda value: "".join(value) if isinstance(value, dict) else "",
 )
@@ -79,7 +89,11 @@ def test_with_a_setting(tmp_path, content, settings):
         (CLEAN.encode("gb18030"), {}, r"room\.csv:2: .*not UTF-8\. Set `encoding`"),
         (CLEAN.encode("utf-16"), {}, "Set `encoding`"),
         (CLEAN.encode(), {"encoding": "ascii"}, "not ascii text"),
-        (CLEAN.replace("time", "when"), {}, r"no column for `time`\. It has: 'plate', 'camera', 'when'.*`fields\.time`"),
+        (
+            CLEAN.replace("time", "when"),
+            {},
+            r"no column for `time`\. It has: 'plate', 'camera', 'when'.*`fields\.time`",
+        ),
         (CLEAN, {"fields": {"speed": "kmh"}}, r"no column 'kmh', which `fields\.speed` names"),
         (CLEAN.replace("speed", "time"), {}, "two columns called 'time'"),
         (f"{FIRST}\n{SECOND}", {}, "`columns` if there is no header"),
@@ -102,10 +116,12 @@ def test_a_setting_that_needs_an_absent_column_is_refused(tmp_path):
         assert from_file(tmp_path, content, shape, defaults={"antenna": "1"}).rows[0][-1] == "1"
 
 
-@pytest.mark.parametrize("bad", ['"A,1,2024-03-14,3', "A,1,2024-03-14,3,5", "A,2024-03-14,3", 'A"B,"1,2024-03-14,3', "Total"])
+@pytest.mark.parametrize(
+    "bad", ['"A,1,2024-03-14,3', "A,1,2024-03-14,3,5", "A,2024-03-14,3", 'A"B,"1,2024-03-14,3', "Total"]
+)
 def test_a_broken_row_costs_only_itself(tmp_path, bad):
     found = from_file(tmp_path, "\n".join([HEADER, FIRST, bad, SECOND, FIRST, bad, SECOND]))
-    assert (found.rows, found.lines, found.reasons) == (ROWS * 2, [2, 4, 5, 7], [("bad_row", 3), ("bad_row", 6)])
+    assert (found.rows, found.lines, found.reasons) == (ROWS * 2, [2, 4, 5, 7], [("bad row", 3), ("bad row", 6)])
 
 
 @pytest.mark.parametrize("block", [300, 1 << 20])
@@ -123,7 +139,14 @@ def test_each_numeric_column_is_a_metric(tmp_path):
     text = ",time,timestamp,T,Open,note,unused\n0,2024-03-14,1,1.5,true,ok,\n1,2024-03-15,2,,false,ok,\n2,2024-03-16,3,ERR,true,,\n"
     found = from_file(tmp_path, text, READINGS, name="data/room.1.csv.gz")
     assert {row[0] for row in found.rows} == {"room.1"}
-    assert [row[1::2] for row in found.rows] == [("T", 1.5), ("Open", 1), ("T", None), ("Open", 0), ("T", None), ("Open", 1)]
+    assert [row[1::2] for row in found.rows] == [
+        ("T", 1.5),
+        ("Open", 1),
+        ("T", None),
+        ("Open", 0),
+        ("T", None),
+        ("Open", 1),
+    ]
     assert [(reject["payload"], reject["decoded"]) for reject in found.rejects] == [
         ('{"device":"room.1","metric":"T","time":"2024-03-16T00:00:00Z","value":"ERR"}', True)
     ]
@@ -135,7 +158,9 @@ def test_each_numeric_column_is_a_metric(tmp_path):
 def test_a_lone_value_column_is_a_metric_of_that_name_or_the_default(tmp_path):
     text = "timestamp,value\n2024-03-14,7\n"
     assert from_file(tmp_path, text, READINGS).rows == [("room", "value", at("2024-03-14"), 7)]
-    assert from_file(tmp_path, text, READINGS, defaults={"metric": "t", "device": "d"}).rows == [("d", "t", at("2024-03-14"), 7)]
+    assert from_file(tmp_path, text, READINGS, defaults={"metric": "t", "device": "d"}).rows == [
+        ("d", "t", at("2024-03-14"), 7)
+    ]
 
 
 def workbook(**sheets):
@@ -174,9 +199,11 @@ def test_workbooks(tmp_path):
 def test_parquet(tmp_path, times):
     columns = {"plate": pa.array(["A", "B"]).dictionary_encode(), "at": [{"id": 7}, None], "time": times}
     file = io.BytesIO()
-    pq.write_table(pa.table(columns | {"speed": pa.array([0.1, None], pa.float32()), "picture": [b"\xff", b"\xfe"]}), file)
+    pq.write_table(
+        pa.table(columns | {"speed": pa.array([0.1, None], pa.float32()), "picture": [b"\xff", b"\xfe"]}), file
+    )
     found = from_file(tmp_path, file.getvalue(), fields={"camera": "at.id"}, timezone="Asia/Shanghai")
-    assert (found.rows, found.reasons) == ([("A", "7", at("2024-03-14 08:15"), 0.1)], [("missing_field", 2)])
+    assert (found.rows, found.reasons) == ([("A", "7", at("2024-03-14 08:15"), 0.1)], [("missing field", 2)])
 
 
 CAMERAS = (Field("camera", "text", required=True, aliases=("id",)), Field("lon", "number"))
@@ -189,9 +216,17 @@ def test_reference_tables(tmp_path):
         return [(row["camera"], row["lon"], row["_line"]) for row in table.to_pylist()]
 
     assert read("Cameras\nID;Lon\n01;-2,39\n", camera="meant for records") == [("01", -2.39, 3)]
-    assert read("id,name\n1,Gate\n", cameras={"camera": "name"}) == read("id,name\n1,Gate\n", camera="name") == [("Gate", None, 2)]
+    assert (
+        read("id,name\n1,Gate\n", cameras={"camera": "name"})
+        == read("id,name\n1,Gate\n", camera="name")
+        == [("Gate", None, 2)]
+    )
     assert read("id,lon\n") == []
-    for content, cause in [("id,lon\n1,2\n2,west\n", r"cameras\.csv:3: `lon` is 'west'"), ("", "none of"), ("a\n1", r"fields\.cameras\.camera")]:
+    for content, cause in [
+        ("id,lon\n1,2\n2,west\n", r"cameras\.csv:3: `lon` is 'west'"),
+        ("", "none of"),
+        ("a\n1", r"fields\.cameras\.camera"),
+    ]:
         with pytest.raises(UsageError, match=cause):
             read(content)
     stored = read_reference("cameras", pa.table({"camera": [1, 2], "lon": [0.5, None]}), CAMERAS, InputSettings())

@@ -104,7 +104,7 @@ class JsonInput:
         data, held = np.zeros(BLOCK_BYTES + PADDING, np.uint8), 0
         place = np.array([0, 0, 1])
         while True:
-            if 2 * held > len(data):
+            if 2 * held > len(data) - PADDING:
                 data = np.concatenate([data, np.zeros(len(data), np.uint8)])
             got = stream.readinto(data[held:-PADDING].data)
             end = held + got

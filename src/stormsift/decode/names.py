@@ -14,18 +14,8 @@ from stormsift.decode.shape import Field, Shape
 
 TIME_NAMES = (
     *("timestamp", "datetime", "event_time", "ts", "@timestamp", "_time", "time_utc", "utc_time", "timestamp_utc"),
-    *(
-        "date/time",
-        "timestamp_ms",
-        "time_ms",
-        "epoch",
-        "unix_time",
-        "local_time",
-        "时间",
-        "时间戳",
-        "日期时间",
-        "采集时间",
-    ),
+    *("date/time", "timestamp_ms", "time_ms", "epoch", "unix_time", "local_time", "pass_time", "capture_time"),
+    *("过车时间", "经过时间", "通过时间", "抓拍时间", "采集时间", "读取时间", "时间", "时间戳", "日期时间"),
 )
 DATE_NAMES = ("date", "日期")
 _MAPPED, _PRESET, _OWN, _USUAL, EMPTY_RANK = 0, 10, 100, 200, 1000
@@ -43,6 +33,10 @@ class Use(NamedTuple):
     rank: int
     """Where a record has several names for a field, the lowest wins."""
     origin: Origin
+
+    @property
+    def is_mapped(self) -> bool:
+        return self.rank < _PRESET
 
     @property
     def is_guess(self) -> bool:
@@ -98,6 +92,11 @@ class Names:
                 self._add(index, _USUAL + 2 * place, alias)
         for alias in DATE_NAMES if is_time else ():
             self._add(self.date, _USUAL, alias)
+
+    def mapped_places(self, field: int) -> set[int]:
+        """What a field's entry in `fields` must feed: the field, and for a time in two columns its date too."""
+        is_split = self.shape.fields[field].name == "time" and " + " in self.mapped["time"]
+        return {field, self.date} if is_split else {field}
 
     def _spellings(self, name: str) -> list[str]:
         """Inside an array of records, a key may be named with the array's path or without."""

@@ -188,11 +188,16 @@ class Plan:
         shown = [name for name in dict.fromkeys(present) if name]
         listed = ", ".join(repr(name[:40]) for name in shown[:30]) + (", ..." if len(shown) > 30 else "")
         has = f"It has: {listed or 'none'}."
-        for field in self.lacking(set(self.chosen)):
+        lacking = self.lacking(set(self.chosen))
+        mapped = {place for place, (use, _) in self.chosen.items() if use.is_mapped}
+        for place, field in enumerate(self.fields):
             name = field.reads or field.name
             setting = f"`{self.names.setting}.{name}`"
-            if name in self.names.mapped and (field.required or complete):
+            is_due = complete or (field.required and field in lacking)
+            if is_due and name in self.names.mapped and not mapped >= self.names.mapped_places(place):
                 raise InputError(f"{source} has no column {self.names.mapped[name]!r}, which {setting} names. {has}")
+            if field not in lacking:
+                continue
             if field.required:
                 others = _OTHER_MENDS if self.names.setting == "fields" else ""
                 raise InputError(f"{source} has no column for `{name}`. {has} Name the right one in {setting}{others}.")

@@ -29,7 +29,7 @@ def _spelled(value: object) -> str:
 
 
 def _as_csv(book: CalamineWorkbook, sheet: str, separator: str, rows: int | None = None) -> str:
-    found, text = book.get_sheet_by_name(sheet), io.StringIO()
+    found, text = book.get_sheet_by_name(sheet, load_merged_cells=False), io.StringIO()
     if found.start is not None:
         writer = csv.writer(text, delimiter=separator, lineterminator="\n")
         writer.writerows(
