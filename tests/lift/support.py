@@ -19,8 +19,12 @@ PIPELINE = LiftPipeline(Settings())
 def references(rules, sensors=None):
     found = {"rules": pa.table({"text": [rules], SOURCE: ["test.rules"]})}
     if sensors:
-        columns = {n: pa.array([row.get(n) for row in sensors], pa.string()) for n in ("sensor", "group", "type", "site")}
-        found["sensors"] = pa.table(columns | {SOURCE: ["sensors.csv"] * len(sensors), LINE: range(2, len(sensors) + 2)})
+        columns = {
+            n: pa.array([row.get(n) for row in sensors], pa.string()) for n in ("sensor", "group", "type", "site")
+        }
+        found["sensors"] = pa.table(
+            columns | {SOURCE: ["sensors.csv"] * len(sensors), LINE: range(2, len(sensors) + 2)}
+        )
     return found
 
 
@@ -29,7 +33,7 @@ def at(seconds):
 
 
 def timeline(text):
-    """`A1(k,5)@2` has type A, name A1, object k, value 5 and time 2 s. Without a time, it is a second after the last."""
+    """`A1(k,5)@2` has type A, name A1, object k, value 5 and time 2 s. Without a time, a second has passed."""
     records, time = [], -1
     for name, inside, when in re.findall(r"(\w+)(?:\((.*?)\))?(?:@([\d.]+))?", text):
         time = float(when) if when else time + 1
