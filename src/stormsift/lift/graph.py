@@ -19,8 +19,11 @@ def _describe(node: Node) -> dict[str, str]:
         parts = [f"per {', '.join(node.per)}"] if node.per else []
         parts += [f"{node.action.verb} {node.action.text or ''}".strip()] if node.action else []
         return {"kind": "rule", "label": node.text, "detail": "; ".join(parts)}
-    window = f"within {format_duration(node.window)}" if node.window < mc.FOREVER else ""
-    return {"kind": "operator", "label": node.text.removeprefix("WITHIN(").partition("(")[0], "detail": window}
+    limits = node.text.removesuffix(")").rpartition(")")[2].split(", ")
+    parts = [" to ".join(each for each in limits if each[:1].isdigit())]
+    parts += [f"within {format_duration(node.window)}"] if node.window < mc.FOREVER else []
+    label = node.text.removeprefix("WITHIN(").partition("(")[0]
+    return {"kind": "operator", "label": label, "detail": ", ".join(filter(None, parts))}
 
 
 def rule_graph(references: References) -> dict[str, list[dict[str, Any]]]:
