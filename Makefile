@@ -35,7 +35,7 @@ chaos: setup
 	$(BIN)/pytest -s --timeout 0 tests/storm/test_chaos.py --faults 100
 
 soak: setup
-	$(BIN)/python -m tests.storm.soak
+	$(BIN)/pytest -s --timeout 0 tests/storm/soak.py
 
 reference: setup
 	$(BIN)/python -m tests.docs.reference

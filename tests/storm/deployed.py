@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import tomli_w
 
+from stormsift.delivery.documents import open_mongo
 from stormsift.delivery.status import pipeline_status
 from stormsift.settings.load import load_settings
 from stormsift.stores.connect import open_store
@@ -63,6 +64,18 @@ class Deployed:
         cli("run", self.name, *(files or [self.records]), "--config", self.files[0], "--db", db)
         with open_store(load_settings(values={"db": str(db)}), read_only=True) as store:
             return stored_results(store, self.name)
+
+    def assert_hours_are_mirrored(self):
+        """MongoDB holds the documents that `run` writes for the same records."""
+        until(lambda: self.status().undelivered == 0, "an empty outbox")
+        other = f"run_{uuid.uuid4().hex}"
+        self.cli("run", self.records, "--db", self.folder / f"{other}.duckdb", "--set", f"mongo.database={other}")
+        mongo = open_mongo(self.settings.mongo)
+        with mongo.client:
+            found, expected = (
+                list(db["hours"].find({}, {"version": 0}).sort("_id")) for db in (mongo, mongo.client[other])
+            )
+        assert found == expected != []
 
     def pieces(self, count):
         """The records, as that many consecutive files."""

@@ -3,10 +3,9 @@ import json
 import pytest
 
 from stormsift import pipelines
-from stormsift.delivery.documents import open_mongo
 from stormsift.stores import snapshots
 from tests.harness import cli
-from tests.storm.deployed import deployed, until
+from tests.storm.deployed import deployed
 
 
 @pytest.mark.parametrize("name", pipelines.NAMES)
@@ -30,24 +29,13 @@ def test_storm_stores_what_run_stores(cluster, postgres_url, tmp_path, name):
             "healthy": True,
         }
         if name == "telemetry":
-            assert_hours_are_mirrored(pipeline)
+            pipeline.assert_hours_are_mirrored()
 
         pipeline.cli("stop")
         assert pipeline.status_row()["state"] == "stopped"
         step = snapshots.newest_step(pipeline.store, name, 0)
         for part in (0, 1):
             assert any(map(len, snapshots.load(pipeline.store, name, step, part).values())), "a task had no keys"
-
-
-def assert_hours_are_mirrored(pipeline):
-    until(lambda: pipeline.status().undelivered == 0, "an empty outbox")
-    mongo = open_mongo(pipeline.settings.mongo)
-    with mongo.client:
-        documents = sum(
-            mongo[name].count_documents({"deviceId": {"$exists": True}, "timestamp": {"$exists": True}})
-            for name in mongo.list_collection_names()
-        )
-    assert documents >= pipeline.store.value("SELECT count(DISTINCT (device, hour)) FROM telemetry_hours") > 0
 
 
 def test_a_worker_without_the_package_is_named(cluster, postgres_url, tmp_path):
@@ -59,3 +47,17 @@ def test_a_worker_without_the_package_is_named(cluster, postgres_url, tmp_path):
         assert [row["state"] for row in json.loads(cli("status", "--format", "json", *pipeline.options).out)] == [
             "stopped"
         ] * 4
+
+
+def test_state_outlasts_a_stop_and_another_parallelism(cluster, postgres_url, tmp_path):
+    with deployed(cluster, postgres_url, tmp_path, "lift", 20_000) as pipeline:
+        first, second = pipeline.pieces(2)
+        pipeline.cli("submit", "--set", "storm.workers=1", "--set", "lift.parallelism=1")
+        pipeline.cli("send", first)
+        assert "stop it and submit again" in pipeline.cli("submit", status=2).err
+        pipeline.cli("stop")
+        pipeline.cli("send", second, "--finish")
+        pipeline.cli("submit", "--set", "storm.workers=1")
+        pipeline.drained()
+        assert len(cluster.tasks("lift", "detector")) == 2
+        assert pipeline.results() == pipeline.results_of_run()
