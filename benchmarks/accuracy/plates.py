@@ -132,9 +132,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         print(gantry(data, folder, 0, seeds[:1]).row("Gantries, no clones"), flush=True)
-        for clones in (30, 100, 500):
+        for clones in (15, 60, 300):
             print(gantry(data, folder, clones, seeds).row(f"Gantries, {clones} clones"), flush=True)
-        print(gantry(data, folder, 100, seeds, learned=True).row("Gantries, 100 clones, learned roads"), flush=True)
+        print(gantry(data, folder, 60, seeds, learned=True).row("Gantries, 60 clones, learned roads"), flush=True)
         print(city(folder, 200_000, seeds).row("Small city"), flush=True)
         print(city(folder, 200_000, seeds, detailed=False).row("Small city, three fields"), flush=True)
         print(city(folder, 1_000_000, seeds[:2], detailed=False).row("Large city, three fields"))

@@ -14,18 +14,26 @@ from stormsift.plates.network import DirectRoads
 from stormsift.plates.reasons import Findings, word
 from stormsift.plates.settings import Settings
 from stormsift.plates.tables import CASES, GROUNDS
-from stormsift.plates.verdicts import EVEN, NOT_YET, Verdicts, add_up, score_of, weight_for
+from stormsift.plates.verdicts import EVEN, NOT_YET, PLAIN, Verdicts, add_up, score_of, weight_for
 from stormsift.plates.weights import Weights, weigh
 from stormsift.settings.types import SECOND
 from stormsift.stores.store import Store
 
 _PLATES_AT_ONCE = 50_000
-_FEWEST_TRAILS, _MOST_LONE = 10, 0.75
+_FEWEST_SHORT, _SHORT_SHARE, _LONE_PER_SHORT = 3, 0.25, 5
 _FORGET_HITS = f"""
     DELETE FROM plate_hits WHERE {CHOSEN} AND cause = 'open'
-        AND NOT EXISTS (SELECT 1 FROM plate_cases c WHERE c.plate = plate_hits.plate AND c.status <> 'withdrawn')
+        AND NOT EXISTS (SELECT 1 FROM plate_cases c
+            WHERE c.plate = plate_hits.plate AND c.status <> 'withdrawn' AND c.opened_at < plate_hits.time)
         AND NOT EXISTS (SELECT 1 FROM plate_decisions d WHERE d.plate = plate_hits.plate)"""
 """The movements of a driver whose case is withdrawn are nobody's business."""
+_CATCH_UP = """
+    INSERT INTO plate_queue SELECT e.*, false FROM plate_evidence e
+    JOIN staged_openings new ON new.plate = e.plate AND e.time > new.opened_at
+    WHERE NOT EXISTS (SELECT 1 FROM plate_cases c WHERE c.plate = e.plate AND c.status = 'open' AND c.opened_at < e.time
+            AND c.plate_color IS NOT DISTINCT FROM new.plate_color)
+        AND NOT EXISTS (SELECT 1 FROM plate_hits h WHERE h.plate = e.plate AND h.time = e.time AND h.camera = e.camera)"""
+"""New evidence can show that a case was open earlier than it seemed. The sightings since then are hits too."""
 
 
 def judge_plates(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings) -> None:
@@ -33,17 +41,19 @@ def judge_plates(store: Store, plates: pa.Array, roads: DirectRoads, settings: S
     believed = _lone_are_believed(store)
     _judge(store, plates, roads, settings, believed)
     if _lone_are_believed(store) != believed:
-        affected = store.arrow("SELECT DISTINCT plate FROM plate_cases WHERE grounds IN ('lone', 'trails')")
+        affected = store.arrow("SELECT DISTINCT plate FROM plate_cases WHERE grounds NOT IN ('road', 'overlay')")
         _judge(store, affected["plate"].combine_chunks(), roads, settings, not believed)
 
 
 def _lone_are_believed(store: Store) -> bool:
     """One sighting that fits no trail is a clone seen once, or another vehicle misread.
 
-    Clones leave fewer of those than they leave trails. Where there are more, the cameras misread.
+    Where clones are often seen just twice, about as many are seen once. If such short trails are rare, or lone
+    sightings far outnumber them, those are misreads. This hardly depends on how many clones there are.
     """
     cases = Counter(dict(store.execute("SELECT grounds, cases FROM plate_grounds")))
-    return cases["trails"] >= _FEWEST_TRAILS and cases["lone"] <= _MOST_LONE * cases["trails"]
+    short = cases["short trail"]
+    return short >= max(_FEWEST_SHORT, _SHORT_SHARE * (short + cases["trails"]), cases["lone"] / _LONE_PER_SHORT)
 
 
 def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings, believe_lone: bool) -> None:
@@ -51,6 +61,10 @@ def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Setting
         with store.staged("staged_plates", pa.table({"plate": plates[start : start + _PLATES_AT_ONCE]})):
             before = store.execute(f"SELECT grounds, count(*) FROM plate_cases WHERE {CHOSEN} GROUP BY grounds")
             rows = _case_rows(store, read_evidence(store), roads, settings, believe_lone)
+            opened = rows.filter(pc.equal(rows["status"], "open")).select(["plate", "plate_color", "opened_at"])
+            if opened.num_rows:
+                with store.staged("staged_openings", opened):
+                    store.execute(_CATCH_UP)
             if before:
                 store.execute(f"DELETE FROM plate_cases WHERE {CHOSEN}")
             store.append(CASES.name, rows)
@@ -60,6 +74,7 @@ def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Setting
         change.subtract(dict(before))
         if changed := {grounds: cases for grounds, cases in change.items() if cases}:
             store.write(GROUNDS, GROUNDS.rows(grounds=list(changed), cases=list(changed.values())))
+            store.execute("DELETE FROM plate_grounds WHERE cases = 0")
 
 
 def _case_rows(
@@ -75,7 +90,7 @@ def _case_rows(
     counted, enough = ~overlay[of_case], weight_for(settings.open_score)
 
     verdicts = add_up(evidence, weights, counted, enough, believe_lone=False)
-    grounds = _grounds(evidence, weights, verdicts.weight, excused, overlay)
+    grounds = _grounds(evidence, weights, verdicts, excused, overlay)
     if believe_lone:
         verdicts = add_up(evidence, weights, counted, enough, believe_lone=True)
     is_open = verdicts.opened_at != NOT_YET
@@ -107,17 +122,18 @@ def _case_rows(
 
 
 def _grounds(
-    evidence: Evidence, weights: Weights, weight: Floats, excused: Floats, overlay: Bools
+    evidence: Evidence, weights: Weights, verdicts: Verdicts, excused: Floats, overlay: Bools
 ) -> np.ndarray[tuple[int, ...], np.dtype[np.str_]]:
     def some(conflicts: Bools) -> Bools:
-        return np.bincount(evidence.case[evidence.second[conflicts]], minlength=len(weight)) > 0
+        return np.bincount(evidence.case[evidence.second[conflicts]], minlength=len(overlay)) > 0
 
-    counts = weights.weight > 0
     tests = {
         "overlay": overlay,
-        "trails": weight >= EVEN,
-        "lone": some(weights.plain),
-        "stray time": some(weights.mistimed & counts),
+        "trails": (verdicts.weight >= EVEN) & (verdicts.independent > 2),
+        "short trail": verdicts.weight >= EVEN,
+        "lone": verdicts.weight >= PLAIN,
+        "stray time": some(weights.mistimed & (weights.weight > 0)),
+        "unsure read": some(~weights.sure & (weights.weight > 0)),
         "road": some(excused > 0),
     }
     return np.select(list(tests.values()), list(tests), "weak")

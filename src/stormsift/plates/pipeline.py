@@ -24,18 +24,17 @@ from stormsift.settings.types import DATABASE_PREFIX
 if TYPE_CHECKING:
     from stormsift.stores.store import Store
 
-_PLATE = Field(
-    "plate", "text", required=True, aliases=("plate_number", "plate_no", "license_plate", "licence_plate", "vrm")
-)
+_PLATE_NAMES = ("plate_number", "plate_no", "license_plate", "licence_plate", "number_plate", "registration", "vrm")
+_PLATE = Field("plate", "text", required=True, aliases=(*_PLATE_NAMES, "车牌号", "车牌", "车牌号码", "号牌号码"))
 SHAPE = Shape(
     (
         _PLATE,
         CAMERA,
-        Field("time", "time", required=True, aliases=("timestamp", "datetime", "pass_time")),
-        Field("confidence", "number", lenient=True),
-        Field("plate_color", "text", aliases=("plate_colour",), lenient=True),
-        Field("vehicle_color", "text", aliases=("vehicle_colour",), lenient=True),
-        Field("vehicle_type", "text", lenient=True),
+        Field("time", "time", required=True),
+        Field("confidence", "number", aliases=("置信度",), lenient=True),
+        Field("plate_color", "text", aliases=("plate_colour", "车牌颜色", "号牌颜色"), lenient=True),
+        Field("vehicle_color", "text", aliases=("vehicle_colour", "车身颜色"), lenient=True),
+        Field("vehicle_type", "text", aliases=("车辆类型",), lenient=True),
         Field("image", "text", lenient=True),
     )
 )
@@ -69,6 +68,11 @@ class Plates(Pipeline[Settings]):
 
     def review(self, store: Store, references: References) -> Iterable[Outgoing]:
         return self._review.run(store, references)
+
+    def erase(self, store: Store, subject: str) -> None:
+        """No other table names a plate, but the erased cases were counted."""
+        store.execute("DELETE FROM plate_grounds")
+        store.execute("INSERT INTO plate_grounds SELECT grounds, count(*) FROM plate_cases GROUP BY grounds")
 
     def summary(self, store: Store) -> list[str]:
         conflicts, plates = store.execute("SELECT count(*), count(DISTINCT plate) FROM plate_conflicts")[0]

@@ -13,13 +13,15 @@ from stormsift.settings.types import SECOND
 
 _GROUNDS = {
     "trails": "No single wrong sighting explains this, so two vehicles seem to carry the plate.",
-    "lone": "One sighting explains it all, and may be a misread of another plate.",
+    "short trail": "No single wrong sighting explains this, but the evidence of a second vehicle is brief.",
+    "lone": "One wrong sighting, such as a misread of another plate, could explain it.",
     "stray time": "A sighting with a wrong time stamp explains it.",
+    "unsure read": "A misread or a small clock error explains it.",
     "weak": "Fast driving or a small clock error explains it.",
     "road": "A road fault explains it.",
     "overlay": "The text is seen too often to be a plate.",
 }
-_LONE_BUT_OPEN = "It rests on one sighting, but misreads are rare on these cameras. Check the pictures."
+_LONE_BUT_OPEN = "It may rest on one sighting, but clones on these roads often leave no more. Check the pictures."
 
 
 class Findings(NamedTuple):

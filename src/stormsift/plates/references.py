@@ -14,7 +14,9 @@ MOST_CAMERAS = 0xFFFF
 EARTH_METRES = 6_371_008.8
 """The mean radius."""
 
-CAMERA = Field("camera", "text", required=True, aliases=("camera_id", "device_id", "gantry", "checkpoint"))
+_CAMERA_NAMES = ("camera_id", "camera_name", "device_id", "gantry", "checkpoint", "tollgate_id")
+_CHINESE_NAMES = ("卡口编号", "卡口", "卡口名称", "设备编号", "门架编号", "门架")
+CAMERA = Field("camera", "text", required=True, aliases=(*_CAMERA_NAMES, *_CHINESE_NAMES))
 ROAD_FIELDS = (
     Field("from_camera", "text", required=True, aliases=("from", "origin")),
     Field("to_camera", "text", required=True, aliases=("to", "destination")),
@@ -23,8 +25,8 @@ ROAD_FIELDS = (
 )
 CAMERA_FIELDS = (
     Field("camera", "text", required=True, aliases=(*CAMERA.aliases, "id")),
-    Field("lon", "number", aliases=("longitude", "lng")),
-    Field("lat", "number", aliases=("latitude",)),
+    Field("lon", "number", aliases=("longitude", "lng", "经度")),
+    Field("lat", "number", aliases=("latitude", "纬度")),
 )
 
 

@@ -63,7 +63,11 @@ CASES = Table(
         Column("score", "double precision", "0 to 1: how hard the evidence is to explain with one vehicle."),
         Column("opened_at", "timestamptz", "When the evidence became enough; if it is not, the first conflict's time."),
         Column("reason", "text", "The judgement in plain words."),
-        Column("grounds", "text", "The reason in a word: `trails`, `lone`, `stray time`, `weak`, `road` or `overlay`."),
+        Column(
+            "grounds",
+            "text",
+            "In short: `trails`, `short trail`, `lone`, `stray time`, `unsure read`, `weak`, `road` or `overlay`.",
+        ),
         Column("conflicts", "bigint", "How many conflicts the plate has."),
         Column("last_conflict_at", "timestamptz", "The time of the newest."),
     ),

@@ -11,13 +11,15 @@ import numpy as np
 from stormsift.engine.columns import Bools, Floats, Int64s, Rows
 from stormsift.engine.jit import inline, kernel
 from stormsift.plates.evidence import Evidence, changes
-from stormsift.plates.weights import PLAIN, Weights
+from stormsift.plates.weights import Weights
 from stormsift.settings.types import DAY, HOUR
 
 NOT_YET = 2**62
 EVEN = 1.3
 """The weight that scores 0.5: more than any one stray sighting has."""
-_STEEPNESS = 3.5
+PLAIN = 0.75
+"""The weight from which evidence is plainly impossible, though one misread could still explain it."""
+_STEEPNESS, _LONE_SLOPE = 3.5, 0.2
 _EPISODE_GAP, _MEMORY, _CARRIED = 6 * HOUR, 7 * DAY, 0.25
 """A busy vehicle gathers stray sightings for years. So only plain episodes of the past week carry over, in part."""
 
@@ -48,7 +50,16 @@ def weight_for(score: float) -> float:
 
 
 def add_up(evidence: Evidence, weights: Weights, counted: Bools, enough: float, *, believe_lone: bool) -> Verdicts:
-    """With `believe_lone`, a plain conflict between two sure reads scores a little over 0.5 by itself."""
+    """With `believe_lone`, plain evidence from sure reads scores a little over 0.5 even if it is one sighting."""
+    strict = _by_episode(evidence, weights, counted, enough)
+    if not believe_lone:
+        return strict
+    lone = _by_episode(evidence, weights, counted & weights.sure, max(PLAIN, (enough - EVEN) / _LONE_SLOPE))
+    raised = np.where(lone.weight >= PLAIN, EVEN + _LONE_SLOPE * lone.weight, 0)
+    return Verdicts(np.maximum(strict.weight, raised), np.minimum(strict.opened_at, lone.opened_at), strict.independent)
+
+
+def _by_episode(evidence: Evidence, weights: Weights, counted: Bools, enough: float) -> Verdicts:
     chosen = np.flatnonzero(counted & (weights.weight > 0))
     case, time = evidence.case[evidence.second[chosen]], evidence.time[evidence.second[chosen]]
     starts = changes(case) | (np.diff(time, prepend=0) > _EPISODE_GAP)
@@ -69,11 +80,6 @@ def add_up(evidence: Evidence, weights: Weights, counted: Bools, enough: float, 
     np.maximum.at(verdicts.weight, episodes["case"], episodes["total"])
     np.minimum.at(verdicts.opened_at, episodes["case"], episodes["opened_at"])
     np.add.at(verdicts.independent, episodes["case"], episodes["independent"])
-    if believe_lone:
-        lone = (weights.plain & weights.sure)[chosen]
-        raised = EVEN + 0.2 * weights.weight[chosen]
-        np.maximum.at(verdicts.weight, case[lone], raised[lone])
-        np.minimum.at(verdicts.opened_at, case[lone & (raised >= enough)], time[lone & (raised >= enough)])
     return verdicts
 
 

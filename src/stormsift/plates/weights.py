@@ -8,30 +8,25 @@ import pyarrow.compute as pc
 from stormsift.engine.columns import Bools, Floats, Int64s
 from stormsift.plates.evidence import Evidence, changes
 from stormsift.plates.network import DirectRoads
-from stormsift.settings.types import MINUTE, SECOND
+from stormsift.settings.types import HOUR, MINUTE, SECOND
 
-PLAIN = 0.7
-"""The weight from which a conflict is plainly impossible."""
-
-_SHORTFALL_SECONDS = 60
-"""Clocks and driving explain some seconds. A conflict short by this much has two thirds of its weight."""
-_SHORTFALL_SHARE = 0.3
+_SHORTFALL_SECONDS, _BATCHED_SHORTFALL_SECONDS = 100, 500
+"""A conflict that is short by this much has two thirds of its weight: usually, and in a journey stamped in batches."""
+_SHORTFALL_SHARE = 0.15
 """A fast driver explains a small share of the least time."""
-_TOGETHER = 10 * SECOND
-"""A delayed record is often stamped with the time of the next one. Real vehicles are rarely seen so."""
-_STAMPED_TOGETHER, _STAMPED_WITH_ANOTHER, _OUT_OF_PLACE = 0.35, 0.6, 0.4
+_TOGETHER, _BATCH_SECONDS = 10 * SECOND, 330
+"""Records that are stamped as they are collected put cameras a few minutes apart at nearly one instant."""
+_OUT_OF_PLACE, _FOLLOWING, _CONVOY = 0.5, 1.7, 1.5
 _ONE_VISIT, _SOON = 30 * SECOND, 30 * MINUTE
 """Reads at a camera are one visit within the first of these times, and a return within the second."""
 _LOOK_ALIKES = "[0OQD8B1I5S2Z6G]"
 _SURE_READ = 0.98
-_NEIGHBOURS = 6
+_NEIGHBOURS = 12
 
 
 class Weights(NamedTuple):
     weight: Floats
-    """Per conflict, like the next four."""
-    plain: Bools
-    """It is plainly impossible, and no wrong time explains it. A misread still could."""
+    """Per conflict, like the next three."""
     sure: Bools
     """Neither camera doubted its read."""
     mistimed: Bools
@@ -46,21 +41,29 @@ def weigh(evidence: Evidence, excused_seconds: Floats, roads: DirectRoads) -> We
     first, second, time = evidence.first, evidence.second, evidence.time
     gap = time[second] - time[first]
     shortfall = np.maximum(0, evidence.min_seconds - gap / SECOND - excused_seconds)
-    severity = -np.expm1(-shortfall / _SHORTFALL_SECONDS)
-    severity *= np.minimum(1, shortfall / np.maximum(evidence.min_seconds, 1) / _SHORTFALL_SHARE)
+    beyond_speeding = np.minimum(1, shortfall / np.maximum(evidence.min_seconds, 1) / _SHORTFALL_SHARE)
 
-    visit, returned = _visits(evidence)
     # A wrong time moves a sighting, and does not make a second one at the same camera.
-    stamped = _stamped_with_another(evidence) & ~returned
-    ends = np.concatenate([first[severity > 0.5], second[severity > 0.5]])
-    misplaced = _fit_a_gap(evidence, np.unique(ends[~returned[ends]]), roads)
-    doubt = np.where(stamped[first] | stamped[second], _STAMPED_WITH_ANOTHER, 1.0)
-    doubt[stamped[first] & stamped[second] & (gap <= _TOGETHER)] = _STAMPED_TOGETHER
-    doubt = np.minimum(doubt, np.where(misplaced[first] | misplaced[second], _OUT_OF_PLACE, 1.0))
-    weight = severity * doubt
-    plain = weight >= PLAIN
-    # Both cameras saw the plate twice: one vehicle follows another down the road.
-    weight = np.where(returned[first] & returned[second], 1.7 * np.sqrt(weight), weight)
+    visit, lag = _visits(evidence)
+    returned = lag <= _SOON
+    # Both cameras saw the plate twice, about as far apart: one vehicle follows another down the road.
+    shorter, longer = np.minimum(lag[first], lag[second]), np.maximum(lag[first], lag[second])
+    following = (longer <= _SOON) & (longer <= 1.5 * shorter + 2 * MINUTE)
+
+    together = (gap <= _TOGETHER) & (evidence.min_seconds <= _BATCH_SECONDS) & (shortfall > 0) & ~following
+    batched = _count_nearby(evidence, second[together]) > 0
+    weight = -np.expm1(-shortfall / np.where(batched, _BATCHED_SHORTFALL_SECONDS, _SHORTFALL_SECONDS)) * beyond_speeding
+    ends = np.concatenate([first[weight > 0.3], second[weight > 0.3]])
+    delayed = _fit_an_earlier_gap(evidence, np.unique(ends[~returned[ends]]), roads)
+    misplaced = delayed[first] | delayed[second]
+    weight[misplaced] *= _OUT_OF_PLACE
+    weight[following] = _FOLLOWING * np.sqrt(weight[following])
+
+    # Two cameras each saw the plate twice running. However slight the conflict, that is a convoy.
+    twice = np.flatnonzero(returned & changes(visit) & ~changes(evidence.case, evidence.camera))
+    twice = twice[changes(evidence.case[twice], evidence.camera[twice])]
+    convoy = (_count_nearby(evidence, twice) >= 2) & (returned[first] | returned[second])
+    weight = np.maximum(weight, _CONVOY * beyond_speeding * convoy)
 
     trust = np.clip((np.nan_to_num(evidence.confidence, nan=1.0) - 0.5) / 0.45, 0.05, 1)
     look_alikes = pc.count_substring_regex(evidence.plates, _LOOK_ALIKES).to_numpy()
@@ -69,39 +72,38 @@ def weigh(evidence: Evidence, excused_seconds: Floats, roads: DirectRoads) -> We
     color, kind = (_differ(looks[first], looks[second]) for looks in (evidence.vehicle_color, evidence.vehicle_type))
     weight *= 1 + 0.15 * color + 0.1 * kind
     doubted = evidence.confidence < _SURE_READ
-    return Weights(weight, plain, ~(doubted[first] | doubted[second]), doubt < 1, color | kind, visit)
+    return Weights(weight, ~(doubted[first] | doubted[second]), batched | misplaced, color | kind, visit)
 
 
 def _differ(one: Int64s, other: Int64s) -> Bools:
     return (one >= 0) & (other >= 0) & np.not_equal(one, other)
 
 
-def _visits(evidence: Evidence) -> tuple[Int64s, Bools]:
-    """Each sighting's visit, and whether its camera had another visit of the plate soon before or after."""
+def _visits(evidence: Evidence) -> tuple[Int64s, Floats]:
+    """Each sighting's visit, and the time to the nearest other visit of its camera, which may be infinite."""
     order = np.lexsort((evidence.camera, evidence.case))
     elsewhere = changes(evidence.case[order], evidence.camera[order])
-    pause = np.diff(evidence.time[order], prepend=0)
-    starts = elsewhere | (pause > _ONE_VISIT)
-    returns = (~elsewhere & (pause <= _SOON))[starts]
-    returns[:-1] |= returns[1:].copy()
+    pause = np.where(elsewhere, np.inf, np.diff(evidence.time[order], prepend=0))
+    starts = pause > _ONE_VISIT
     visit = np.empty(len(order), np.int64)
     visit[order] = np.cumsum(starts) - 1
-    return visit, returns[visit]
+    return visit, np.minimum(pause[starts], np.append(pause[starts][1:], np.inf))[visit]
 
 
-def _stamped_with_another(evidence: Evidence) -> Bools:
-    close = ~changes(evidence.case) & changes(evidence.camera) & (np.diff(evidence.time, prepend=0) <= _TOGETHER)
-    return close | np.roll(close, -1)
+def _count_nearby(evidence: Evidence, sightings: Int64s) -> Int64s:
+    """Per conflict: how many of these sightings, which are in order, its case has within an hour of it."""
+    pauses = np.where(changes(evidence.case), 2 * HOUR, np.minimum(np.diff(evidence.time, prepend=0), 2 * HOUR))
+    clock = np.cumsum(pauses)  # one time line for all cases
+    marks, at = clock[sightings], clock[evidence.second]
+    return np.searchsorted(marks, at + HOUR) - np.searchsorted(marks, at - HOUR)
 
 
-def _fit_a_gap(evidence: Evidence, sightings: Int64s, roads: DirectRoads) -> Bools:
-    """Which of these are at a camera that the same journey passed, unseen, at another time."""
+def _fit_an_earlier_gap(evidence: Evidence, sightings: Int64s, roads: DirectRoads) -> Bools:
+    """Which of these are at a camera that the same journey had passed, unseen: a delayed record is stamped late."""
     camera = roads.cameras.find(evidence.cameras)[evidence.camera]
-    steps = np.r_[-_NEIGHBOURS:-1, 1:_NEIGHBOURS]
+    steps = np.arange(-_NEIGHBOURS, -1)
     stray, before = np.repeat(sightings, len(steps)), (sightings[:, None] + steps).ravel()
-    inside = (before >= 0) & (before + 1 < len(camera))
-    stray, before = stray[inside], before[inside]
-    same = (evidence.case[before] == evidence.case[stray]) & (evidence.case[before + 1] == evidence.case[stray])
+    same = (before >= 0) & (evidence.case[np.maximum(before, 0)] == evidence.case[stray])
     stray, before = stray[same], before[same]
 
     by_way = roads.seconds(camera[before], camera[stray]) + roads.seconds(camera[stray], camera[before + 1])
