@@ -49,7 +49,7 @@ def errors_by_model() -> None:
     print_table("Errors, `adaptive` / `paper`", [f"{noise}%" for noise in NOISE_PERCENT], rows)
 
 
-def cost_by_rate(streams: Sequence[Stream]) -> None:
+def cost_by(what: str, xs: Sequence[int], streams: Sequence[Stream]) -> None:
     """The windows get ready-made integer ids and make no rows, while the two detectors do all their work."""
     rows = {
         method: [
@@ -58,7 +58,7 @@ def cost_by_rate(streams: Sequence[Stream]) -> None:
         ]
         for method in METHODS
     }
-    print_table("Nanoseconds a read by real tags a second", RATES, rows)
+    print_table(f"Nanoseconds a read by {what}", xs, rows)
 
 
 def main(folder: Path) -> None:
@@ -84,7 +84,8 @@ def main(folder: Path) -> None:
     figure.legend(*by_noise.get_legend_handles_labels(), loc="outside upper center", ncols=len(METHODS), frameon=False)
     figure.savefig(folder / "rfid-experiments.png", dpi=100)
     errors_by_model()
-    cost_by_rate(busy)
+    cost_by("real tags a second", RATES, busy)
+    cost_by("noise (% of reads)", NOISE_PERCENT, noisy)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ MODELS = {
     "Ghosts as strong as real tags": Model(ghost=50),
     "One read per ghost, none missed": Model(missed=0, most_ghost_reads=1),
     "In dBm": Model(real=-55, ghost=-63, tag_deviation=3, read_deviation=4),
+    "In dBm, weak and varied goods": Model(real=-62, ghost=-68, tag_deviation=4, read_deviation=3),
     "30% missed, up to 4 reads per ghost": Model(missed=0.3, most_ghost_reads=4),
 }
 

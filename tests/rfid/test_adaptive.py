@@ -74,6 +74,40 @@ def test_one_read_is_enough_only_among_a_load_of_its_kind():
     assert arrived(clean(misread)).keys() == {epc(0)}
 
 
+def test_a_load_may_be_weak_but_goods_that_pass_one_by_one_are_not_a_load():
+    def load(step, rssi):
+        goods = [each for n in range(4) for each in visit(f"3034257BF7194E40{n:08}", n * step, rssi, step=0.1)]
+        return arrived(clean([*goods, read("3034257BF7194E4000000007", 3, rssi - 2)])).get("3034257BF7194E4000000007")
+
+    assert [load(0.01, -50), load(0.01, -65), load(0.5, -50)] == ["load", "load", None]
+
+
+def varied_goods():
+    chance = random.Random(2)
+    return [each for n in range(200) for each in visit(f"box{n}", n / 5, round(chance.gauss(-61, 4)))]
+
+
+def test_among_varied_goods_a_tag_beyond_the_edge_gets_in_only_if_it_keeps_their_pace():
+    weak = [*visit("regular", 30, -71), *visit("fitful", 30, -71, step=0.6), *visit("deep", 30, -85)]
+    assert others(clean(varied_goods() + weak)) == {"regular": "steady"}
+
+
+def test_lying_tags_that_got_in_do_not_lower_the_edge_for_the_next():
+    goods = [each for n in range(140) for each in visit(f"box{n}", n / 2, -52 - 6 * (n % 2))]
+    lying = [each for n in range(30) for each in visit(f"lying{n}", 25 + n, -68, count=16)]
+    assert others(clean([*goods, *lying, *visit("deeper", 56, -71)])).keys() == {f"lying{n}" for n in range(30)}
+
+
+def test_a_tag_that_was_in_its_zone_when_reading_began_is_stamped_with_its_first_read():
+    passing = [read("passing", 0.1, -60, antenna=2), *visit("passing", 1, antenna=3)]
+    found = clean([*visit("there", 0), *passing, *visit("later", 1.5)])
+    assert [story(found, epc) for epc in ("there", "passing", "later")] == [
+        [("arrived", "a", 0)],
+        [("arrived", "c", 1.6)],
+        [("arrived", "a", 2.3)],
+    ]
+
+
 def test_a_single_read_never_confirms_however_low_min_reads_is_above_one():
     assert others(clean([*traffic(), read("ghost", 19, -30)], min_reads=2)) == {}
 
@@ -115,8 +149,13 @@ def test_a_slowly_read_tag_outlasts_a_missed_read():
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [({"rssi": -5300}, "bad_rssi"), ({"reads": 0}, "bad_reads"), ({"reads": 1.5}, "bad_reads"), ({"epc": "x" * 129}, "bad_epc")],
-)  # fmt: skip
+    [
+        ({"rssi": -5300}, "bad_rssi"),
+        ({"reads": 0}, "bad_reads"),
+        ({"reads": 1.5}, "bad_reads"),
+        ({"epc": "x" * 129}, "bad_epc"),
+    ],
+)
 def test_an_unusable_read_is_rejected_and_its_neighbours_are_taken(fault, reason):
     bad = read("bad", 0.5) | fault
     found = clean([*visit("good", 0), bad])

@@ -16,6 +16,7 @@ class Antenna:
     spread: float = 0.0
     scatter: float = 0.0
     pace: float = 0.0
+    edge: int = NO_SIGNAL
     arrivals: int = 0
     accepted_at: int = LONG_AGO
     refusals: int = 0
@@ -26,10 +27,12 @@ class Antenna:
 class Site:
     total: int = 0
     signals: int = 0
+    opened: int | None = None
     twice: int = 0
     thrice: int = 0
     load_size: int = 0
     load_start: int = LONG_AGO
+    load_rush: int = LONG_AGO
     load_last: int = LONG_AGO
     load_kind: bytes | None = None
 
@@ -39,6 +42,7 @@ class Tag:
     zone: str | None
     first: int
     last: int
+    first_zone: str | None
     observed: bool = False
     reason: str = ""
     reads: int = 0
@@ -106,7 +110,7 @@ class Twin:
             return
         if key in self.tags:
             self.expire(key, now)
-        tag = self.tags.setdefault(key, Tag(zone, time, time))
+        tag = self.tags.setdefault(key, Tag(zone, time, time, zone))
         time = max(time, tag.last)
         gap, before = time - tag.last, tag.reads
         tag.last, tag.reads = time, before + reads
@@ -115,6 +119,8 @@ class Twin:
             return
 
         place, aerial = self.sites[site], self.antennas[site, reader, antenna]
+        if place.opened is None:
+            place.opened = time
         if before:
             tag.gap_ms += (min(gap // 1000, 2**31 - 1) - tag.gap_ms) // min(before, 8)
         if signal != NO_SIGNAL:
@@ -130,7 +136,8 @@ class Twin:
         if tag.observed:
             aerial.accepted_at = max(aerial.accepted_at, time)
             lying = aerial.taught and tag.reads > 16 and tag.usual < aerial.level - 2 * max(aerial.spread, 200)
-            if signal != NO_SIGNAL and not lying:
+            outlying = aerial.arrivals >= 16 and aerial.level - tag.usual > max(800, 4 * aerial.scatter)
+            if signal != NO_SIGNAL and not lying and not outlying:
                 aerial.taught, aerial.refusals = min(aerial.taught + 1, 1024), 0
                 weight = 1 / aerial.taught
                 aerial.level += (signal - aerial.level) * weight
@@ -153,19 +160,24 @@ class Twin:
     def arrive(self, key, tag, reason):
         tag.observed = True
         tag.since = tag.defended = tag.last
-        self.events.append((*key, "arrived", tag.zone, tag.last, reason))
+        opened = self.sites[key[0]].opened
+        if opened is not None and tag.first <= opened + SECOND and tag.last <= opened + 3 * SECOND:
+            tag.since = tag.first if tag.zone == tag.first_zone else tag.last
+        self.events.append((*key, "arrived", tag.zone, tag.since, reason))
 
     def points(self, tag, signal, gap, fixed_edge, place, aerial):
         if signal == NO_SIGNAL:
             return 1
         if aerial.taught:
             level, spread, pace = aerial.level, max(aerial.spread, 200), aerial.pace
-            weak, edge = level - spread, level - max(800, 2 * spread, 5 * aerial.scatter) - 2400 / max(aerial.arrivals, 1)
+            weak = level - spread
+            edge = level - max(800, 2 * spread, 5 * aerial.scatter) - 2400 / max(aerial.arrivals, 1)
             if level < 0:  # dBm
                 highest = -6800 if tag.last - aerial.accepted_at > 2 * SECOND else -6000
                 weak, edge = min(weak, highest), min(highest, max(edge, min(level - 2 * spread, -6800)))
         else:
             level, spread, pace, weak, edge = math.inf, 0, SECOND / 2, -6800, -math.inf
+        aerial.edge = math.floor(max(edge, NO_SIGNAL))
         if fixed_edge is not None:
             if signal < fixed_edge:
                 return -1
@@ -194,19 +206,28 @@ class Twin:
 
         epc = key[1].encode()
         kind = epc[:8] if len(epc) >= 24 else None
-        clear = kind is not None and -6000 <= signal < 0 < points
+        lowest = min(-6000, aerial.level - 600) if aerial.taught else -6800
+        clear = kind is not None and lowest <= signal < 0 < points
         if clear and tag.reads == reads:
             paused, over = time - place.load_last > 2 * SECOND, time - place.load_start > 5 * SECOND
             if (paused and over) or (kind != place.load_kind and (paused or (place.load_size < 4 and not over))):
                 place.load_kind, place.load_start, place.load_size = kind, time, 0
+            if not place.load_size or (place.load_size < 4 and time - place.load_rush > SECOND / 4):
+                place.load_rush, place.load_size = time, 0
             place.load_size += kind == place.load_kind
             place.load_last = max(time, place.load_last)
         with_load = clear and kind == place.load_kind and place.load_size >= 4 and time - place.load_start <= 5 * SECOND
+        in_step = False
+        if fixed_edge is None and aerial.arrivals >= 16 and needed <= tag.reads <= 2 * needed and tag.gap_ms > 0:
+            if tag.usual >= aerial.edge:
+                in_step = tag.gap_ms * 1000 <= 3 * aerial.pace
+            elif tag.usual >= aerial.level - 5 * aerial.scatter:
+                in_step = tag.gap_ms * 1000 <= 2 * aerial.pace
         if stocktake:
             reason = "stocktake"
         elif tag.score >= needed and tag.reads >= min(needed, 2):
             reason = "reads" if tag.reads >= needed else "signal"
-        elif tag.burst >= 2 * needed:
+        elif tag.burst >= 2 * needed or in_step:
             reason = "steady"
         elif with_load and needed <= 5:
             reason = "load"

@@ -2,6 +2,7 @@
 
 import math
 
+from stormsift.engine.detector import NEVER
 from stormsift.engine.jit import inline
 from stormsift.rfid.layout import INT32_MAX, NO_SIGNAL, Row
 from stormsift.rfid.moves import PEAK_LIFE
@@ -19,12 +20,21 @@ FIRST_DOUBT = 2400
 """Lowers the edge while an antenna knows few tags, as the first may be far stronger than the rest."""
 PAUSE = 2 * SECOND
 LONGEST_LOAD, SMALLEST_LOAD, LOAD_POINTS = 5 * SECOND, 4, 5
+RUSH = SECOND // 4
+"""The first tags of a load come within this, far closer together than goods that pass one by one."""
+LOAD_DEPTH = 600
+"""How far below the antenna's level a read may lie and still be one of a load."""
 MOST_REFUSALS = 20
+ENOUGH_TAGS = 16
+"""From this many accepted tags on, an antenna knows how much they differ."""
+OPENING = 3 * SECOND
 
 
 @inline
 def note(tag: Row, signal: int, gap: int, earlier_reads: int, site: Row) -> None:
     """What every read adds, whatever the tag's state."""
+    if site.opened == NEVER:
+        site.opened = tag.last
     if earlier_reads:
         tag.gap_ms += (min(gap // 1000, INT32_MAX) - tag.gap_ms) // min(earlier_reads, 8)
     if signal != NO_SIGNAL:
@@ -63,11 +73,27 @@ def _points(tag: Row, signal: int, gap: int, zone: Row, antenna: Row, site: Row)
 
 
 @inline
+def _keeps_pace(tag: Row, zone: Row, antenna: Row) -> bool:
+    """Whether its first reads, taken together, look like those of the accepted tags, whatever each one earned.
+
+    Where goods differ widely, some lie beyond the edge. They answer in nearly every round, and a stray does not.
+    """
+    if zone.edge != NO_SIGNAL or antenna.accepted < ENOUGH_TAGS or not 1 <= tag.reads / zone.min_reads <= 2:
+        return False
+    gap = tag.gap_ms * 1000
+    if tag.usual >= antenna.edge:
+        return bool(0 < gap <= 3 * antenna.pace)
+    return bool(0 < gap <= 2 * antenna.pace and tag.usual >= antenna.level - 5 * antenna.scatter)
+
+
+@inline
 def _join_load(time: int, kind: int, site: Row) -> None:
     """Count a newly heard tag. A load begins after a pause in new tags, so an unbroken flow is not one."""
     paused, over = time - site.load_last > PAUSE, time - site.load_start > LONGEST_LOAD
     if (paused and over) or (kind != site.load_kind and (paused or (site.load_size < SMALLEST_LOAD and not over))):
         site.load_kind, site.load_start, site.load_size = kind, time, 0
+    if site.load_size == 0 or (site.load_size < SMALLEST_LOAD and time - site.load_rush > RUSH):
+        site.load_rush, site.load_size = time, 0
     site.load_size += kind == site.load_kind
     site.load_last = max(site.load_last, time)
 
@@ -99,7 +125,8 @@ def judge(tag: Row, signal: int, reads: int, gap: int, kind: int, zone: Row, ant
     if barred or time - tag.run_start > SECOND or antenna.accepted_at >= tag.run_start:
         tag.run, tag.run_start = 0, time
     tag.run += 0 if barred else reads
-    clear = kind != 0 and CLEAR <= signal < 0 < points
+    lowest = min(CLEAR, antenna.level - LOAD_DEPTH) if antenna.taught else FRINGE
+    clear = kind != 0 and lowest <= signal < 0 < points
     if clear and tag.reads == reads:
         _join_load(time, kind, site)
 
@@ -107,7 +134,7 @@ def judge(tag: Row, signal: int, reads: int, gap: int, kind: int, zone: Row, ant
         return STOCKTAKE
     if tag.score >= needed and tag.reads >= min(needed, 2):
         return READS if tag.reads >= needed else SIGNAL
-    if tag.run >= 2 * needed:
+    if tag.run >= 2 * needed or _keeps_pace(tag, zone, antenna):
         return STEADY
     # Tags on a pallet shadow one another, so some answer just once.
     loading = site.load_size >= SMALLEST_LOAD and time - site.load_start <= LONGEST_LOAD
@@ -125,11 +152,19 @@ def welcome(tag: Row, antenna: Row) -> None:
 
 
 @inline
+def was_there(tag: Row, first_zone: int, site: Row) -> bool:
+    """Whether an arriving tag was in its zone already when the site's reads began, and so did not come just now."""
+    return bool(tag.zone == first_zone and tag.since - site.opened <= SECOND and tag.last - site.opened <= OPENING)
+
+
+@inline
 def learn(tag: Row, signal: int, gap: int, antenna: Row) -> None:
     """Only observed tags teach, and a weak one only at first: a stray let in by mistake must not let in the rest."""
     antenna.accepted_at = max(antenna.accepted_at, tag.last)
-    lying = antenna.taught and tag.reads > 16 and tag.usual < antenna.level - 2 * max(antenna.spread, LEAST_SPREAD)
-    if signal != NO_SIGNAL and not lying:
+    depth = antenna.level - tag.usual
+    lying = antenna.taught and tag.reads > 16 and depth > 2 * max(antenna.spread, LEAST_SPREAD)
+    outlying = antenna.accepted >= ENOUGH_TAGS and depth > max(LEAST_MARGIN, 4 * antenna.scatter)
+    if signal != NO_SIGNAL and not (lying or outlying):
         antenna.taught, antenna.refusals = min(antenna.taught + 1, MEMORY), 0
         weight = 1 / antenna.taught
         antenna.level += (signal - antenna.level) * weight

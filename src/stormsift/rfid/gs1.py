@@ -1,11 +1,13 @@
 """What a GS1 tag's EPC says."""
 
 import re
+import warnings
 from functools import lru_cache
 from typing import NamedTuple
 
-from epcpy.epc_schemes import GIAI, GRAI, SGTIN, SSCC
-from epcpy.utils.common import ConvertException
+with warnings.catch_warnings(action="ignore"):  # from Python 3.12 on, its escape sequences fill the user's screen
+    from epcpy.epc_schemes import GIAI, GRAI, SGTIN, SSCC
+    from epcpy.utils.common import ConvertException
 
 # By header: the library does not check lengths, and would decode a reader's PC word followed by any EPC.
 _CODINGS = {

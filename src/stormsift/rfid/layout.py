@@ -77,15 +77,17 @@ SITE = np.dtype(
     [
         ("signal_sum", np.int64),
         ("signals", np.int64),
+        ("opened", np.int64),  # the time of its first read
         ("twice", np.int64),  # recent tags that were read a second time
         ("thrice", np.int64),
         ("load_size", np.int64),  # tags of one kind that came together
         ("load_start", np.int64),
+        ("load_rush", np.int64),  # since when `load_size` counts
         ("load_last", np.int64),
         ("load_kind", np.uint64),
     ]
 )
-NEW_SITE = np.array((0, 0, 0, 0, 0, NEVER, NEVER, 0), SITE)
+NEW_SITE = np.array((0, 0, NEVER, 0, 0, 0, NEVER, NEVER, NEVER, 0), SITE)
 
 ZONE = np.dtype([("timeout", np.int64), ("min_reads", np.int64), ("edge", np.int64), ("stocktake", np.int64)])
 

@@ -62,7 +62,7 @@ def _report(scene: Scene, kind: int, row: int, tag: Row) -> None:
     found = scene.findings[scene.tally[FOUND]]
     scene.tally[FOUND] += 1
     found.kind, found.row, found.zone, found.reads, found.since = kind, row, tag.zone, tag.reads, tag.since
-    found.time = tag.since if kind == MOVED else tag.last
+    found.time = tag.since if kind in (ARRIVED, MOVED) else tag.last
     found.left = tag.left if kind == MOVED else NO_ZONE
     found.reason = TIMEOUT if kind == DEPARTED else tag.reason
     found.antenna, found.rssi = tag.antenna, tag.rssi
@@ -138,9 +138,11 @@ def take(table: Arrays, scene: Scene, reads: Reads, rows: Int32s, first: int, en
                 reason = adaptive.judge(tag, signal, count, gap, kind, zone, antenna, site)
             _note_verdict(tag, reason, antenna_id, signal, block)
             if reason > FAINT:
-                tag.state, tag.since = OBSERVED, tag.last
+                tag.state, origin = OBSERVED, scene.antennas[tag.first_antenna]
+                if by_paper or not adaptive.was_there(tag, origin.zone, site):
+                    tag.since = tag.last
                 antenna.arrivals += 1
-                scene.antennas[tag.first_antenna].strays -= 1
+                origin.strays -= 1
                 adaptive.welcome(tag, antenna)
                 _report(scene, ARRIVED, row, tag)
         elif not by_paper:

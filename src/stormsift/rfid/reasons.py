@@ -5,7 +5,7 @@ EXPLANATIONS = {
     "faint": "Its reads came from the edge of the antenna's field.",
     "reads": "It was read often enough.",
     "signal": "Its signal was strong enough to need fewer reads.",
-    "steady": "It was weak, but answered again and again with no accepted tag in the field.",
+    "steady": "It was weak, but answered as regularly as accepted tags do, or again and again in an empty field.",
     "load": "It was read clearly, among a load of tags of its kind.",
     "stocktake": "The stray filter is off here.",
     "stronger": "The new zone hears it clearly better.",

@@ -59,7 +59,7 @@ def _noise(
     tag[len(tags) :] = random.integers(0, len(tags), max(0, count - len(tags)))
     return Reads(
         tags.start + tag,
-        random.integers(0, span, len(tags))[tag] + random.integers(0, lasting, count),
+        random.integers(0, span - lasting, len(tags))[tag] + random.integers(0, lasting, count),
         random.integers(0, len(ZONES), len(tags))[tag],
         random.normal(signal, spread, count),
     )
@@ -74,7 +74,7 @@ def _doors(random: np.random.Generator, records: int) -> tuple[Reads, Int64s]:
         ghost_reads * 4 // 5 + 1,
         stray_reads // 40 + 1,
     )
-    span = max(60, wanted // _TAGS_PER_SECOND) * SECOND
+    span = max(120, wanted // _TAGS_PER_SECOND) * SECOND
     parts = [
         _passages(random, wanted_reads, wanted, span),
         _noise(random, ghost_reads, range(wanted, wanted + ghosts), span, SECOND, signal=-6, spread=4),

@@ -10,6 +10,10 @@ final class Warehouse {
     private static final long LONG_AGO = -(1L << 62);
     private static final int NO_SIGNAL = Short.MIN_VALUE;
     private static final int MIN_READS = 5;
+    private static final int CLEAR = -6000;
+    private static final int FRINGE = -6800;
+    private static final int ENOUGH_TAGS = 16;
+    private static final int SMALLEST_LOAD = 4;
 
     private final String site;
     private final long timeout;
@@ -17,10 +21,12 @@ final class Warehouse {
     private final Map<String, Tag> tags = new HashMap<>();
     private final Map<String, Antenna[]> readers = new HashMap<>();
     private long nextSweep;
+    private long opened = LONG_AGO;
     private int twice;
     private int thrice;
     private int loadSize;
     private long loadStart = LONG_AGO;
+    private long loadRush = LONG_AGO;
     private long loadLast = LONG_AGO;
     private String loadEpc = "";
 
@@ -29,13 +35,43 @@ final class Warehouse {
         int arrivals;
         double level;
         double spread;
+        double scatter;
         double pace;
+        int edge;
+        int refusals;
         long acceptedAt = LONG_AGO;
+        long refusedAt = LONG_AGO;
+
+        void learn(Tag tag, int signal, long gap) {
+            acceptedAt = tag.last;
+            double depth = level - tag.usual;
+            if ((taught > 0 && tag.reads > 16 && depth > 2 * Math.max(spread, 200))
+                    || (arrivals >= ENOUGH_TAGS && depth > Math.max(800, 4 * scatter))) {
+                return;
+            }
+            taught = Math.min(taught + 1, 1024);
+            refusals = 0;
+            double weight = 1.0 / taught;
+            level += (signal - level) * weight;
+            spread += (Math.abs(signal - level) - spread) * weight;
+            scatter += (Math.abs(tag.usual - level) - scatter) * weight;
+            pace += (Math.min(gap, 5 * SECOND) - pace) * weight;
+        }
+
+        void refuse(long time) {
+            if (time - refusedAt >= SECOND) {
+                refusedAt = time;
+                if (++refusals == 20) {
+                    taught = arrivals = refusals = 0;
+                }
+            }
+        }
     }
 
     private static final class Tag {
         String epc;
         String zone;
+        String firstZone;
         String left;
         String rival;
         boolean observed;
@@ -43,7 +79,7 @@ final class Warehouse {
         int reads;
         int gapMillis;
         int score;
-        int usual = NO_SIGNAL;
+        int usual;
         int burst;
         int peak = NO_SIGNAL;
         int doubt;
@@ -74,7 +110,9 @@ final class Warehouse {
         if (tag == null || expire(tag, time)) {
             tags.put(read.epc, tag = new Tag());
             tag.epc = read.epc;
+            tag.firstZone = zone;
             tag.first = tag.last = time;
+            opened = opened == LONG_AGO ? time : opened;
         }
         long gap = time - tag.last;
         if (tag.reads > 0) {
@@ -82,6 +120,7 @@ final class Warehouse {
         }
         tag.last = time;
         tag.reads++;
+        tag.usual = tag.reads == 1 ? read.signal : tag.usual + Math.floorDiv(read.signal - tag.usual, Math.min(tag.reads, 4));
         twice += tag.reads == 2 ? 1 : 0;
         thrice += tag.reads == 3 ? 1 : 0;
         if (twice >= 4096) {
@@ -96,12 +135,7 @@ final class Warehouse {
             judge(tag, zone, read.signal, gap, antenna);
         }
         if (tag.observed) {
-            antenna.acceptedAt = time;
-            antenna.taught = Math.min(antenna.taught + 1, 1024);
-            double weight = 1.0 / antenna.taught;
-            antenna.level += (read.signal - antenna.level) * weight;
-            antenna.spread += (Math.abs(read.signal - antenna.level) - antenna.spread) * weight;
-            antenna.pace += (Math.min(gap, 5 * SECOND) - antenna.pace) * weight;
+            antenna.learn(tag, read.signal, gap);
         }
     }
 
@@ -130,16 +164,18 @@ final class Warehouse {
         double level = Double.POSITIVE_INFINITY;
         double spread = 0;
         double pace = SECOND / 2.0;
-        double weak = -6800;
-        double edge = Double.NEGATIVE_INFINITY;
+        double weak = FRINGE;
+        double edge = NO_SIGNAL;
         if (antenna.taught > 0) {
             level = antenna.level;
             spread = Math.max(antenna.spread, 200);
             pace = antenna.pace;
-            weak = Math.min(level - spread, -6000);
-            edge = level - 5 * spread - 2400.0 / Math.max(antenna.arrivals, 1);
-            edge = Math.min(-6000, Math.max(edge, Math.min(level - 2 * spread, -6800)));
+            int highest = tag.last - antenna.acceptedAt > 2 * SECOND ? FRINGE : CLEAR;
+            weak = Math.min(level - spread, highest);
+            edge = level - Math.max(Math.max(800, 2 * spread), 5 * antenna.scatter) - 2400.0 / Math.max(antenna.arrivals, 1);
+            edge = Math.min(highest, Math.max(edge, Math.min(level - 2 * spread, FRINGE)));
         }
+        antenna.edge = (int) Math.floor(edge);
         if (twice >= 32 && (twice - thrice) * 32 <= twice && signal >= level - spread) {
             return 3;
         }
@@ -149,12 +185,43 @@ final class Warehouse {
         return tag.usual >= edge && (signal >= weak || gap <= 3 * pace) ? 1 : -1;
     }
 
+    private static boolean keepsPace(Tag tag, Antenna antenna) {
+        if (antenna.arrivals < ENOUGH_TAGS || tag.reads < MIN_READS || tag.reads > 2 * MIN_READS || tag.gapMillis <= 0) {
+            return false;
+        }
+        long gap = 1000L * tag.gapMillis;
+        if (tag.usual >= antenna.edge) {
+            return gap <= 3 * antenna.pace;
+        }
+        return gap <= 2 * antenna.pace && tag.usual >= antenna.level - 5 * antenna.scatter;
+    }
+
+    private boolean ofLoadKind(Tag tag) {
+        return tag.epc.regionMatches(0, loadEpc, 0, 8);
+    }
+
+    private void joinLoad(Tag tag) {
+        long time = tag.last;
+        boolean paused = time - loadLast > 2 * SECOND;
+        boolean over = time - loadStart > 5 * SECOND;
+        if ((paused && over) || ((paused || (loadSize < SMALLEST_LOAD && !over)) && !ofLoadKind(tag))) {
+            loadEpc = tag.epc;
+            loadStart = time;
+            loadSize = 0;
+        }
+        if (loadSize == 0 || (loadSize < SMALLEST_LOAD && time - loadRush > SECOND / 4)) {
+            loadRush = time;
+            loadSize = 0;
+        }
+        loadSize += ofLoadKind(tag) ? 1 : 0;
+        loadLast = time;
+    }
+
     private void judge(Tag tag, String zone, int signal, long gap, Antenna antenna) {
         long time = tag.last;
         if (raisePeak(tag, signal)) {
             tag.zone = zone;
         }
-        tag.usual = tag.usual == NO_SIGNAL ? signal : tag.usual + Math.floorDiv(signal - tag.usual, Math.min(tag.reads, 4));
         int points = points(tag, signal, gap, antenna);
         tag.score = Math.max(-MIN_READS, (points > 1 ? Math.max(tag.score, 0) : tag.score) + points);
         if (time - tag.burstStart > SECOND || antenna.acceptedAt >= tag.burstStart) {
@@ -162,31 +229,31 @@ final class Warehouse {
             tag.burstStart = time;
         }
         tag.burst++;
+        boolean clear = points > 0 && signal >= (antenna.taught > 0 ? Math.min(CLEAR, antenna.level - 600) : FRINGE);
+        if (clear && tag.reads == 1) {
+            joinLoad(tag);
+        }
 
-        boolean loading = time - loadLast <= 2 * SECOND;
-        boolean withLoad = loading && loadSize >= 3 && time - loadStart <= 5 * SECOND;
         String reason;
         if (tag.score >= MIN_READS && tag.reads >= 2) {
             reason = tag.reads >= MIN_READS ? "reads" : "signal";
-        } else if (tag.burst >= 2 * MIN_READS) {
+        } else if (tag.burst >= 2 * MIN_READS || keepsPace(tag, antenna)) {
             reason = "steady";
-        } else if (withLoad && signal >= -6000 && points > 0 && tag.epc.regionMatches(0, loadEpc, 0, 8)) {
+        } else if (clear && loadSize >= SMALLEST_LOAD && time - loadStart <= 5 * SECOND && ofLoadKind(tag)) {
             reason = "load";
         } else {
             tag.faint = points < 0 || tag.reads >= MIN_READS;
+            if (tag.reads == MIN_READS && 1000L * tag.gapMillis <= 3 * antenna.pace) {
+                antenna.refuse(time);
+            }
             return;
         }
+        boolean wasThere = tag.first - opened <= SECOND && time - opened <= 3 * SECOND && tag.zone.equals(tag.firstZone);
         tag.observed = true;
-        tag.since = tag.defended = time;
-        event(tag, "arrived", time, reason);
+        tag.defended = time;
+        tag.since = wasThere ? tag.first : time;
+        event(tag, "arrived", tag.since, reason);
         antenna.arrivals++;
-        if (!loading) {
-            loadSize = 0;
-            loadStart = time;
-        }
-        loadSize++;
-        loadLast = time;
-        loadEpc = tag.epc;
     }
 
     private void follow(Tag tag, String zone, int signal) {
