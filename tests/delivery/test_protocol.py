@@ -14,8 +14,7 @@ from stormsift.rfid.pipeline import PIPELINE as RFID
 from stormsift.settings.load import load_settings
 from stormsift.stores.connect import open_store
 from tests.delivery.simulation import QUEUES, DeathError, World
-from tests.harness import cli
-from tests.storm.deployed import stored_results
+from tests.simulated import Simulated, stored_results
 
 
 def pytest_generate_tests(metafunc):
@@ -23,24 +22,17 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(metafunc.config.getoption("--seeds")))
 
 
-class Case:
+class Case(Simulated):
     def __init__(self, folder, name):
-        self.name, self.folder = name, folder
-        cli("simulate", name, "--records", 3000, "--out", folder)
-        self.lines = (folder / "records.jsonl").read_bytes().splitlines()
+        super().__init__(folder, name, 3000)
+        self.lines = self.records.read_bytes().splitlines()
         # The two queues drift apart, and plates are exact only within `lateness`.
         self.assignments = ["plates.lateness=1d"]
-        self.expected = self.results_of_run(folder / "records.jsonl")
-
-    def results_of_run(self, file):
-        db = file.with_suffix(".duckdb")
-        cli("run", self.name, file, "--config", self.folder / "stormsift.toml", "--set", *self.assignments, "--db", db)
-        with open_store(load_settings(values={"db": str(db)}), read_only=True) as store:
-            return stored_results(store, self.name)
+        self.expected = self.results_of_run(self.records, "--set", *self.assignments)
 
     def pipeline(self, **changes):
         values = {self.name: {"queues": QUEUES, **changes}}
-        settings = load_settings([self.folder / "stormsift.toml"], self.assignments, values)
+        settings = load_settings([self.config], self.assignments, values)
         return pipelines.load(self.name, getattr(settings, self.name))
 
     def world(self, url, seed, trouble=1.0):

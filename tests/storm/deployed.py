@@ -11,9 +11,9 @@ from stormsift.delivery.documents import open_mongo
 from stormsift.delivery.status import pipeline_status
 from stormsift.settings.load import load_settings
 from stormsift.stores.connect import open_store
-from stormsift.stores.schema import declared
 from stormsift.storm.nimbus import Nimbus
-from tests.harness import cli, plain_rows
+from tests.harness import cli
+from tests.simulated import Simulated, stored_results
 
 PATIENCE = 400  # seconds; only a failure waits this long
 
@@ -26,23 +26,13 @@ def until(condition, what, pause=0.25):
     return found
 
 
-def stored_results(store, name):
-    """Every result table's rows, in no order."""
-    tables = {table.name: store.arrow(f"SELECT * FROM {table.name}") for table in declared(name).tables}
-    tables.pop("plate_hits", None)  # on a stream, watching a plate begins when the review opens its case
-    tables["rejects"] = store.arrow("SELECT reason, detail FROM rejects WHERE pipeline = ?", [name])
-    tables["records"] = store.arrow("SELECT value FROM counters WHERE pipeline = ? AND name = 'records'", [name])
-    return {table: sorted(map(repr, plain_rows(rows))) for table, rows in tables.items()}
-
-
-class Deployed:
+class Deployed(Simulated):
     def __init__(self, cluster, database_url, folder, name, records, seed=1):
-        self.name, self.folder, self.queue = name, folder / name, f"stormsift.test.{uuid.uuid4().hex}"
-        cli("simulate", name, "--records", records, "--seed", seed, "--out", self.folder)
-        self.records = self.folder / "records.jsonl"
+        super().__init__(folder, name, records, seed)
+        self.queue = f"stormsift.test.{uuid.uuid4().hex}"
         services = cluster.settings(database_url.rpartition("/")[2]) | {name: {"queues": [self.queue]}}
         (self.folder / "services.toml").write_text(tomli_w.dumps(services))
-        self.files = [self.folder / "stormsift.toml", self.folder / "services.toml"]
+        self.files = [self.config, self.folder / "services.toml"]
         self.options = [word for file in self.files for word in ("--config", file)]
         self.settings = load_settings(self.files)
         self.store = open_store(self.settings)
@@ -59,12 +49,6 @@ class Deployed:
     def results(self):
         return stored_results(self.store, self.name)
 
-    def results_of_run(self, *files):
-        db = self.folder / f"{uuid.uuid4().hex}.duckdb"
-        cli("run", self.name, *(files or [self.records]), "--config", self.files[0], "--db", db)
-        with open_store(load_settings(values={"db": str(db)}), read_only=True) as store:
-            return stored_results(store, self.name)
-
     def assert_hours_are_mirrored(self):
         """MongoDB holds the documents that `run` writes for the same records."""
         until(lambda: self.status().undelivered == 0, "an empty outbox")
@@ -76,14 +60,6 @@ class Deployed:
                 list(db["hours"].find({}, {"version": 0}).sort("_id")) for db in (mongo, mongo.client[other])
             )
         assert found == expected != []
-
-    def pieces(self, count):
-        """The records, as that many consecutive files."""
-        lines = self.records.read_bytes().splitlines(keepends=True)
-        paths = [self.folder / f"piece{i}.jsonl" for i in range(count)]
-        for i, path in enumerate(paths):
-            path.write_bytes(b"".join(lines[len(lines) * i // count : len(lines) * (i + 1) // count]))
-        return paths
 
     def status_row(self):
         rows = json.loads(cli("status", "--format", "json", *self.options, status=None).out)

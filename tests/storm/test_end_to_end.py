@@ -10,7 +10,7 @@ from tests.storm.deployed import deployed
 
 @pytest.mark.parametrize("name", pipelines.NAMES)
 def test_storm_stores_what_run_stores(cluster, postgres_url, tmp_path, name):
-    with deployed(cluster, postgres_url, tmp_path, name, 40_000) as pipeline:
+    with deployed(cluster, postgres_url, tmp_path, name, 80_000) as pipeline:
         with pipeline.records.open("a") as file:
             file.write('{"time": "half past"}\n')
         pipeline.cli("submit")

@@ -72,8 +72,9 @@ class Session:
         frames = self.transport.read(timeout)
         for frame in frames or ():
             if frame.command == "ERROR":
-                kind = RefusedError if b"SecurityException" in frame.body else UnavailableError
-                raise kind(f"ActiveMQ: {frame.headers.get('message', 'an error')}")
+                message = frame.headers.get("message", "an error")
+                refused = b"SecurityException" in frame.body or "not authorized" in message
+                raise (RefusedError if refused else UnavailableError)(f"ActiveMQ: {message}")
         return frames
 
     def await_frame(self, wanted: Callable[[Received], bool], seconds: float) -> Received:

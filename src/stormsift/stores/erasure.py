@@ -1,6 +1,7 @@
 """Removes every trace of one vehicle or tag."""
 
 import base64
+import json
 import re
 import time
 from collections.abc import Sequence
@@ -22,7 +23,8 @@ from stormsift.stores import snapshots
 from stormsift.stores.schema import declared
 from stormsift.stores.store import Store, quote
 
-_BETWEEN_VALUES = re.compile(r"""["',;:|\t\r\n{}\[\]]+""")
+_SEPARATORS = r"""'",;:|\t\r\n{}\[\]"""
+_BETWEEN_VALUES = re.compile(f"[{_SEPARATORS}]+")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
@@ -31,6 +33,8 @@ def erase_subject(store: Store, pipeline: Pipeline[Any], given: str, patience: f
     if pipeline.subject is None:
         raise UsageError(f"{pipeline.name} holds no plates or tags to erase.")
     [subject] = _normal(pipeline, [given])
+    if not subject:
+        raise UsageError("Name the plate or tag to erase.")
     inbox = Inbox(store, pipeline.name)
     head = inbox.head() if store.dialect == "postgresql" else None
     if head is None or head.state == STOPPED:
@@ -94,19 +98,19 @@ def _erase_rows(store: Store, pipeline: Pipeline[Any], given: str, subject: str)
 
 def _rejects_naming(store: Store, pipeline: Pipeline[Any], given: str, subject: str) -> list[int]:
     """A reject is text in any format, so each value in it is normalised and compared whole."""
-    spellings = {given}
+    spellings = {given, subject, json.dumps(given, ensure_ascii=False)[1:-1]}
     with suppress(ValueError):  # some readers send a tag's number in base64
         spellings.add(base64.urlsafe_b64encode(bytes.fromhex(subject)).decode().rstrip("="))
+    # An id may hold separators itself, as `urn:epc:id:...` does.
+    spelled = re.compile(f"(?i)(?<![^ {_SEPARATORS}])({'|'.join(map(re.escape, spellings))})=*(?![^ {_SEPARATORS}])")
     found = set()
     sql = "SELECT id, concat(payload, '|', detail) AS text FROM rejects WHERE pipeline = ?"
     for rows in store.batches(sql, [pipeline.name]):
-        values = [
-            (row["id"], value)
-            for row in rows.to_pylist()
-            for value in _BETWEEN_VALUES.split(_ESCAPE.sub(_unescape, row["text"]))
-        ]
+        texts = {row["id"]: _ESCAPE.sub(_unescape, row["text"]) for row in rows.to_pylist()}
+        values = [(id_, value) for id_, text in texts.items() for value in _BETWEEN_VALUES.split(text)]
         normal = _normal(pipeline, [value for _, value in values])
-        found |= {id_ for (id_, v), n in zip(values, normal, strict=True) if n == subject or v.rstrip("=") in spellings}
+        found |= {id_ for (id_, _), value in zip(values, normal, strict=True) if value == subject}
+        found |= {id_ for id_, text in texts.items() if spelled.search(text)}
     return sorted(found)
 
 
