@@ -1,6 +1,7 @@
-;; For `sparse jar` and `sparse submit`. The jar holds only Python, so it has no dependencies.
+;; For `sparse jar` and `sparse submit`. Workers run the installed package, with its compiled kernels, so the jar holds
+;; only the folder that Storm starts them in.
 (defproject stormsift "0"
   :source-paths []
-  :resource-paths ["_resources"]
-  :target-path "_build"
-  :jar-exclusions [#"__pycache__"])
+  :resource-paths []
+  :filespecs [{:type :bytes :path "resources/README" :bytes "Stormsift is installed on the Supervisors.\n"}]
+  :target-path "_build/jar")

@@ -10,6 +10,7 @@ set --
 has javac || set -- "$@" default-jdk-headless
 has mvn || set -- "$@" maven
 has openssl || set -- "$@" openssl
+has chromium || has google-chrome || set -- "$@" chromium
 has lein || set -- "$@" leiningen
 has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || set -- "$@" postgresql
 [ "$(uname -m)" = x86_64 ] || has mongod || has qemu-x86_64 || set -- "$@" qemu-user

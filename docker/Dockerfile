@@ -20,7 +20,8 @@ RUN install -d -o storm -g storm /home/storm /opt/kernels /opt/samples
 ENV PATH=/opt/stormsift/bin:$PATH \
     NUMBA_CACHE_DIR=/opt/kernels
 
-USER storm
+# The base image's user, storm.
+USER 1000
 WORKDIR /home/storm
 # The demo compiles the kernels, so that no worker has to.
 RUN stormsift demo \

@@ -69,7 +69,8 @@ class Client(stomp.ConnectionListener):
 
     def __exit__(self, *error):
         if self.connection.is_connected():
-            self.connection.disconnect()
+            # Waits for the broker, or a subscription could still take the next test's message.
+            self.connection.disconnect(receipt="left")
 
 
 class Broker:
@@ -109,15 +110,23 @@ def servers():
         yield cluster
 
 
-@pytest.fixture
-def postgres_url(servers):
-    """A new, empty database. The URL holds the password."""
+@contextmanager
+def new_database(servers):
     postgres = started(servers, "postgres").postgres
     name = f"test_{uuid.uuid4().hex}"
     postgres.administer(f"CREATE DATABASE {name} OWNER stormsift")
-    yield postgres.url(name)
-    if postgres.ready():
-        postgres.administer(f"DROP DATABASE {name} WITH (FORCE)")
+    try:
+        yield postgres.url(name)
+    finally:
+        if postgres.ready():
+            postgres.administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def postgres_url(servers):
+    """A new, empty database. The URL holds the password."""
+    with new_database(servers) as url:
+        yield url
 
 
 @pytest.fixture

@@ -65,7 +65,6 @@ def fill_plates(store, cameras, mark):
     )
     stops = [{"camera": camera, "time": at(seconds)} for camera, seconds in ((north, 0), (centre, 300), (south, 330))]
     put(store, plates.EVIDENCE, *stops, **car, vehicle_color="white" + mark, image="1.jpg" + mark)
-    put(store, plates.TRAILS, *(stop | {"trail": trail} for stop, trail in zip(stops, (1, 1, 2), strict=True)), **car)
     leg = {"first_camera": centre, "first_time": at(300), "second_camera": south, "second_time": at(330)}
     put(store, plates.CONFLICTS, leg, plate=car["plate"], seconds=30.0, min_seconds=370.0)
     put(store, plates.HITS, car, camera=north, time=at(900), cause="open", vehicle_type="van" + mark)

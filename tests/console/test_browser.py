@@ -2,6 +2,9 @@
 
 import io
 import re
+import signal
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
@@ -169,6 +172,38 @@ def test_ships_are_drawn_where_they_are_and_rules_lead_to_records(visit, filled)
     expect(page.locator(".node.rule")).to_have_count(1)
     page.get_by_role("cell", name="rope7").click()
     expect(page.locator("dialog")).to_contain_text("731.5")
+
+
+def test_the_demo_serves_what_the_real_pipelines_found(browser, tmp_path):
+    command = [sys.executable, "-m", "stormsift", "demo", "--serve", "--records=20000", "--set=console.port=0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            address = next(found[0] for line in demo.stderr if (found := re.search(r"http://\S+", line)))
+            with browser.new_context(base_url=address, reduced_motion="reduce") as context:
+                look_round(context.new_page())
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert "Traceback" not in demo.stderr.read()
+    assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
+
+
+def look_round(page):
+    faults = []
+    page.on("pageerror", faults.append)
+    page.on("response", lambda answer: answer.ok or answer.status == 304 or faults.append(answer.url))
+    for path in ("", "plates/hits", "rfid/antennas", "rfid/strays", "telemetry", "lift/alerts", "lift/rules", "plates"):
+        go(page, path)
+        expect(page.locator("tbody tr").first).to_be_visible()
+    page.locator("tbody a").first.click()
+    expect(page.locator(".timeline .lane").nth(1)).to_have_text("Vehicle 2")
+    expect(page.locator(".map .leg.chosen")).to_be_attached()
+    go(page, "rfid/events")
+    page.locator("tbody a").first.click()
+    expect(page.locator("main")).to_contain_text("urn:epc:id:")
+    go(page, "lift/orders")
+    page.locator("tr.opens").first.click()
+    expect(page.locator("dialog")).to_contain_text("ship")
+    assert faults == []
 
 
 class Elsewhere(BaseHTTPRequestHandler):

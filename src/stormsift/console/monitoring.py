@@ -23,7 +23,12 @@ PER_PIPELINE: tuple[tuple[str, type[CounterMetricFamily | GaugeMetricFamily], st
     ("backlog_messages", GaugeMetricFamily, "backlog", "Messages whose results are not yet committed."),
     ("undelivered", GaugeMetricFamily, "undelivered", "Alerts, orders and documents still in the outbox."),
     ("lag_seconds", GaugeMetricFamily, "lag_seconds", "How far results are behind the broker."),
-    ("commit_seconds", GaugeMetricFamily, "commit_seconds", "From the broker's timestamp to the commit, for the latest step."),
+    (
+        "commit_seconds",
+        GaugeMetricFamily,
+        "commit_seconds",
+        "From the broker's timestamp to the commit, for the latest step.",
+    ),
     ("state_bytes", GaugeMetricFamily, "state_bytes", "The size of the detectors' latest snapshots."),
 )
 

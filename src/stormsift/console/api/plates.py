@@ -78,7 +78,9 @@ def case(
             plate, color = casework.find_case(store, plate, plate_color)
         except UsageError as error:
             raise HTTPException(404, str(error)) from error
-        found = select(store, "SELECT * FROM plate_cases WHERE plate = ? AND plate_color IS NOT DISTINCT FROM ?", [plate, color])
+        found = select(
+            store, "SELECT * FROM plate_cases WHERE plate = ? AND plate_color IS NOT DISTINCT FROM ?", [plate, color]
+        )
         sightings, conflicts = casework.evidence(store, plate, color), casework.conflicts(store, plate, color)
         listed = select(
             store,

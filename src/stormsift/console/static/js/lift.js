@@ -40,7 +40,7 @@ export function openAlerts(visit, limit) {
     open: showRecords,
     columns: [
       [t("Severity"), (row) => badge(row.severity)],
-      [t("Alert"), (row) => [mono(row.rule), h("br"), muted([row.key, time(row.raised_at)].filter(Boolean).join(" · "))], "clipped"],
+      [t("Alert"), (row) => [mono(row.rule), h("br"), [row.key, row.site].filter(Boolean).join(" · "), h("br"), muted(time(row.raised_at))], "clipped"],
     ],
   });
 }

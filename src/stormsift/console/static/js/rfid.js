@@ -23,6 +23,7 @@ export const antennaOf = ({ reader, antenna }) => [reader, antenna].filter(Boole
 export const eventColumns = [
   [t("Time"), (row) => stamp(row.time)],
   [t("Event"), (row) => badge(row.event)],
+  [t("Site"), (row) => row.site],
   [t("Zone"), (row) => (row.from_zone ? [muted(row.from_zone, " → "), row.zone] : row.zone)],
   [t("Antenna"), antennaOf],
   [t("Reads"), (row) => count(row.reads), "number"],

@@ -18,7 +18,7 @@ export function trailMap(visit) {
   let map, evidence, network, places, wanted, framed;
 
   function create() {
-    map = L.map(canvas, { attributionControl: false, zoomControl: false, zoomSnap: 0.1, zoomAnimation: false, maxZoom: 18 });
+    map = L.map(canvas, { attributionControl: false, zoomControl: false, zoomSnap: 0.1, zoomAnimation: false, fadeAnimation: false, maxZoom: 18 });
     L.control.zoom({ zoomInText: "+", zoomOutText: "−", zoomInTitle: t("Zoom in"), zoomOutTitle: t("Zoom out") }).addTo(map);
     L.control.scale({ imperial: false }).addTo(map);
     map.setView([0, 0], 1);

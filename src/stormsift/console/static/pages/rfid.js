@@ -80,6 +80,7 @@ function strays(visit) {
     columns: [
       [t("Last read"), (row) => stamp(row.time)],
       tagColumn,
+      [t("Site"), (row) => row.site],
       [t("Zone"), (row) => row.zone],
       [t("Antenna"), antennaOf],
       [t("Reads"), (row) => count(row.reads), "number"],

@@ -20,6 +20,21 @@ function leadingTo({ nodes, edges }, rule) {
   return { nodes: nodes.filter(({ id }) => kept.has(id)), edges: edges.filter(({ to }) => kept.has(to)) };
 }
 
+/** The parts that share nothing, largest first. Laid out together, their edges would cross. */
+function islands({ nodes, edges }) {
+  const left = new Set(nodes.map(({ id }) => id));
+  const found = [];
+  for (const start of left) {
+    const ids = new Set([start]);
+    for (const id of ids) {
+      left.delete(id);
+      for (const edge of edges) if (edge.from === id || edge.to === id) ids.add(edge.from).add(edge.to);
+    }
+    found.push({ nodes: nodes.filter(({ id }) => ids.has(id)), edges: edges.filter(({ to }) => ids.has(to)) });
+  }
+  return found.sort((a, b) => b.nodes.length - a.nodes.length);
+}
+
 function nodeShape({ kind, label, detail, lines, x, y, width, height }) {
   const shape = s("g.node", { class: kind, transform: `translate(${x} ${y})` },
     s("title", null, [label, detail].filter(Boolean).join("\n")),
@@ -44,13 +59,14 @@ function drawing({ nodes, edges }, detailed) {
     const lines = [node.label, (detailed || node.kind === "operator") && node.detail].filter(Boolean).map(shortened);
     graph.setNode(`${node.id}`, { ...node, lines, width: 22 + Math.max(...lines.map(widthOf)), height: 12 + 16 * lines.length });
   }
-  edges.forEach((edge, index) => {
+  for (const edge of edges) {
     const label = detailed ? (edge.label ?? "") : "";
-    graph.setEdge(`${edge.from}`, `${edge.to}`, { label, width: widthOf(label), height: label ? 14 : 0, labelpos: "c" }, `${index}`);
-  });
+    // Edges between the same nodes, with the same label, are drawn once.
+    graph.setEdge(`${edge.from}`, `${edge.to}`, { label, width: widthOf(label), height: label ? 14 : 0, labelpos: "c" }, `as ${label}`);
+  }
   layout(graph);
   const { width, height } = graph.graph();
-  const size = { "max-width": `${width}px`, "min-width": `${width * 0.7}px` };
+  const size = { width: `${width}px`, "min-width": `${width * 0.7}px` };
   return s("svg.rules", { viewBox: `0 0 ${width} ${height}`, style: size },
     s("marker", { id: "arrow", refX: 6, refY: 3, markerWidth: 6, markerHeight: 6, orient: "auto" }, s("path", { d: "M0 0l6 3l-6 3z" })),
     graph.edges().map((edge) => edgeShape(graph.edge(edge))),
@@ -64,7 +80,7 @@ function rules(visit) {
     const names = forest.nodes.filter(({ kind }) => kind === "rule").map(({ label }) => [label, label]);
     fill(picker, choice(t("Rule"), [[null, t("all rules")], ...names], rule, (name) => location.assign(ruleUrl(name))));
     const shown = rule ? leadingTo(forest, rule) : forest;
-    fill(picture, shown.nodes.length ? drawing(shown, Boolean(rule)) : empty(t("The rules file has no such rule.")));
+    fill(picture, shown.nodes.length ? islands(shown).map((part) => drawing(part, Boolean(rule))) : empty(t("The rules file has no such rule.")));
   });
   const key = legend([["node event", t("Event")], ["node operator", t("Operator")], ["node rule", t("Rule")]]);
   return [liftHeading(), card(t("Rule graph"), [key, picker], picture), matchList(visit, rule)];

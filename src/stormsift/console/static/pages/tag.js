@@ -25,7 +25,7 @@ function tag(visit) {
   const columns = eventColumns.toSpliced(-1, 0, [t("Edge"), (row) => decimal(row.edge), "number"]);
   return [
     heading([link("#/rfid", t("RFID")), muted("/"), epc]),
-    h("div.split.even.level", null, card(t("Now"), null, now), card(t("Identity"), null, identity)),
+    h("div.split.even.level.tag", null, card(t("Now"), null, now), card(t("Identity"), null, identity)),
     list(visit, { title: t("History"), path: "rfid/history", filters: { epc }, none: t("This tag has never been heard."), columns }),
   ];
 }
