@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from benchmarks import documents
 from benchmarks.rows import backlog, files, growth, live, passages, rules, small, transfers, ways
 from benchmarks.trial import Row
 from stormsift.pipelines import NAMES
@@ -20,6 +21,7 @@ ROWS: dict[str, Row] = {
     "exports": transfers.exports,
     # From here on, servers are running.
     "passages": passages.beside_sql,
+    "documents": documents.layouts,
     "sending": transfers.into_the_broker,
     **{f"storm-{name}": partial(backlog.ours, name) for name in NAMES},
     "storm-java": backlog.beside_java,

@@ -1,17 +1,21 @@
 """Short ways to run telemetry, and to hold its rows against the twin."""
 
+import json
 from contextlib import contextmanager
+from datetime import datetime
 from fractions import Fraction
 
 import pyarrow as pa
 import pytest
 
+from stormsift.settings.load import load_settings
 from stormsift.simulation import START
-from stormsift.stores.connect import scratch_store
+from stormsift.stores.connect import open_store, scratch_store
+from stormsift.telemetry.history import History, as_datetime, as_micros
 from stormsift.telemetry.pipeline import Telemetry
 from stormsift.telemetry.settings import Settings
 from stormsift.telemetry.tables import TABLES
-from tests.harness import detect
+from tests.harness import cli, detect, plain_rows
 from tests.telemetry import twin
 
 SECOND, MINUTE, HOUR = 1_000_000, 60_000_000, 3_600_000_000
@@ -48,9 +52,9 @@ def lines(readings, tolerance=None, **settings):
 
 
 def fill(store, found):
-    for table in TABLES.tables:
-        if found[table.name]:
-            store.append(table.name, pa.Table.from_pylist(found[table.name], table.schema))
+    for each in TABLES.tables:
+        if found[each.name]:
+            store.append(each.name, pa.Table.from_pylist(found[each.name], each.schema))
 
 
 @contextmanager
@@ -77,3 +81,42 @@ def assert_agrees(points, hours, expected, tolerance, method, *, number=Fraction
     for hour, (count, mean, least, greatest) in twin.hours(expected).items():
         near = pytest.approx(mean, rel=0, abs=1e-14 * max(abs(least), abs(greatest)) + 1e-260)
         assert figures[hour] == (count, near, least, greatest)
+
+
+def iso(time):
+    return as_datetime(time).isoformat()
+
+
+def write_file(path, rows):
+    """Dicts with times in microseconds, as JSON Lines."""
+    path.write_text("".join(json.dumps(row | {"time": iso(row["time"])}) + "\n" for row in rows))
+    return path
+
+
+def options(**settings):
+    return [f"--set=telemetry.{key}={value}" for key, value in settings.items()]
+
+
+def run(db, file, *more, **settings):
+    """Returns the summary."""
+    return cli("run", "telemetry", file, "--db", db, *more, *options(**settings)).err
+
+
+def table(db, sql):
+    """Rows with times in microseconds."""
+    with open_store(load_settings(values={"db": str(db)}), read_only=True) as store:
+        return plain_rows(store.arrow(sql))
+
+
+@contextmanager
+def history_of(readings, tolerance=None, metric="m", stream=False, **settings):
+    with stored(detect(pipeline(tolerance, **settings), records(readings, metric=metric), stream=stream)) as store:
+        yield History(store, "d", metric)
+
+
+def column(rows, name="value"):
+    return rows[name].to_pylist()
+
+
+def micros_of(text):
+    return as_micros(datetime.fromisoformat(text))

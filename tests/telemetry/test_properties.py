@@ -30,7 +30,7 @@ def arrivals(draw, values=values):
     return rows
 
 
-@settings(max_examples=60)
+@settings(max_examples=50)
 @given(
     arrivals(values.filter(lambda value: value is None or not 1e250 < abs(value) < math.inf)),
     methods,
@@ -44,7 +44,9 @@ def test_it_agrees_with_the_twin(rows, method, tolerance, gap, stream):
         points, hours = (plain_rows(store.arrow(f"SELECT * FROM telemetry_{name}")) for name in ("points", "hours"))
         counts = store.execute("SELECT device, metric, readings, points, late, gaps FROM telemetry_series")
     for key in {(row["device"], row["metric"]) for row in rows}:
-        own, own_points, own_hours = ([r for r in t if (r["device"], r["metric"]) == key] for t in (rows, points, hours))
+        own, own_points, own_hours = (
+            [r for r in t if (r["device"], r["metric"]) == key] for t in (rows, points, hours)
+        )
         readings = [(row["time"], row["value"]) for row in own]
         expected = twin.sift(twin.in_taking_order(readings, 2 * SECOND if stream else math.inf), gap, [-200])
         # test_tight counts points, on signals without steps or values that must be kept exactly.

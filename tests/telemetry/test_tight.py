@@ -37,7 +37,7 @@ def test_no_joined_line_has_fewer_points(shape, seed):
 
 
 def test_the_twin_beats_a_search_over_points_at_readings():
-    readings = regular(signal("walk", 14, 1))
+    readings = regular(3 * signal("walk", 14, 1))
     levels = [[(time, value + k / 4) for k in range(-4, 5)] for time, value in readings]
     fewest = dict.fromkeys(levels[0], 1)
     for j in range(1, len(readings)):

@@ -1,6 +1,8 @@
 """What the stored series suggest about the settings."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stormsift.stores.store import Store
 from stormsift.telemetry.rules import best_keys
@@ -26,21 +28,19 @@ def _unused_keys(store: Store, settings: Settings) -> list[str]:
     ]
 
 
-def _likely_codes(store: Store) -> list[str]:
-    """A usual code is suspect where it is a series' least or greatest reading of all."""
-    found = store.execute(
-        "SELECT DISTINCT code, metric FROM"
-        " (SELECT metric, min(min) AS least_one, max(max) AS greatest_one FROM telemetry_line_hours"
-        "  GROUP BY device, metric) AS extremes,"
-        f" (VALUES {', '.join(f'(CAST({code} AS double precision))' for code in USUAL_CODES)}) AS codes (code)"
-        " WHERE code = CASE WHEN code < 0 THEN least_one ELSE greatest_one END"
-    )
-    return [
-        f"{code:g} in {_some(sorted(metric for its, metric in found if its == code))} looks like a code for"
-        f' "no reading". If it is, set telemetry.missing = [{code:g}].'
-        for code in sorted({code for code, _ in found})
-    ]
+def likely_codes(extremes: pa.Table) -> list[str]:
+    """A usual code is suspect where it is a series' least or greatest reading. Takes `metric, least, greatest`."""
+    said = []
+    for code in USUAL_CODES:
+        suspects = extremes.filter(pc.field("least" if code < 0 else "greatest") == float(code))
+        if metrics := sorted(pc.unique(suspects["metric"]).to_pylist()):
+            said.append(
+                f'{code:g} in {_some(metrics)} looks like a code for "no reading".'
+                f" If it is, set telemetry.missing = [{code:g}]."
+            )
+    return said
 
 
 def advice(store: Store, settings: Settings) -> list[str]:
-    return _unused_keys(store, settings) + _likely_codes(store)
+    extremes = 'SELECT metric, min(min) AS "least", max(max) AS "greatest" FROM telemetry_line_hours'
+    return _unused_keys(store, settings) + likely_codes(store.arrow(f"{extremes} GROUP BY device, metric"))

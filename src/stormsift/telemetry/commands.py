@@ -61,4 +61,7 @@ def tolerance(settings: Settings, files: FilesArgument, form: FormatOption = For
     from stormsift.files.reading import sorted_records
     from stormsift.telemetry.tuning import trade_offs
 
-    print_rows(trade_offs(settings.telemetry, sorted_records(pipeline_of(settings, "telemetry"), {}, files)), form)
+    rows, warnings = trade_offs(settings.telemetry, sorted_records(pipeline_of(settings, "telemetry"), {}, files))
+    print_rows(rows, form)
+    for warning in warnings:
+        note(warning)

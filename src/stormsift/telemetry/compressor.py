@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stormsift.engine.columns import Int32s, Rows, frozen, grown
-from stormsift.telemetry.readings import END, FLUSH, Memory, Readings, group, take_readings
+from stormsift.engine.columns import Int32s, Rows, grown
+from stormsift.telemetry.readings import END, FLUSH, Memory, Readings, group, sorted_readings, take_readings
 from stormsift.telemetry.rules import Rules, code_table
 from stormsift.telemetry.settings import Settings
 from stormsift.telemetry.state import DOORS, OUTPUT, OUTPUT_COLUMNS, SERIES
@@ -48,7 +48,8 @@ class _Output:
         return Drawn(*(joined(*parts) for parts in zip(*moved, strict=True)))
 
     def _move(self) -> None:
-        self._moved_rows, kinds = len(self), []
+        self._moved_rows = len(self)
+        kinds = []
         for kind, columns in OUTPUT_COLUMNS.items():
             count = self.record[f"{kind}s"]
             kinds.append({n: self.record[f"{kind}_{n}"][0, : count[0]].astype(each) for n, each in columns.items()})
@@ -109,7 +110,7 @@ class Compressor:
         """Copies of these series, and what they draw when their input stops here. The series do not change."""
         series, count = _copied(self.series, ids), len(ids)
         no_time, kind = np.zeros(count, np.int64), np.full(count, END if ended else FLUSH, np.int8)
-        asking = Readings(*map(frozen, (np.arange(count, dtype=np.int32), no_time, no_time, np.zeros(count), kind)))
+        asking = sorted_readings(np.arange(count, dtype=np.int32), no_time, np.zeros(count), kind)
         self._passing.run(asking, np.arange(count, dtype=np.uint32), self._memory(series, _copied(self.doors, ids)))
         return series, self._passing.drain()
 

@@ -74,7 +74,7 @@ class Line(NamedTuple):
             wanted = np.arange(*np.searchsorted(stretch_of, [stretch, stretch + 1]))
             start, end = pieces.start[mine][0], pieces.end[mine][-1]
             wanted = wanted[(times[wanted] >= start) & (times[wanted] <= end) & ~np.isnan(values[wanted])]
-            values[wanted] = _polynomial(Pieces(*(column[mine] for column in pieces)), degree, times[wanted])
+            values[wanted] = _polynomial(Pieces._make(column[mine] for column in pieces), degree, times[wanted])
         return values
 
 

@@ -86,7 +86,7 @@ class TelemetryDetector(Detector):
         self._unjudged -= len(ids)
         self._metric_counts.update(state["series"]["device"].to_pylist())
 
-    def _names(self, ids: Int32s | Int64s) -> dict[str, pa.StringArray]:
+    def _names(self, ids: Rows) -> dict[str, pa.StringArray]:
         return self._clocks.names(np.ascontiguousarray(ids))
 
     def _add_series(self) -> None:

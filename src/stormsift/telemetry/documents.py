@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -107,7 +108,7 @@ def finest_step(fields: Sequence[str]) -> int:
     names = sum(len(field.encode()) for field in fields)
     cells = 3600 // STEPS
     sizes = names + len(fields) * (_METRIC_BYTES + cells * _CELL_BYTES + np.minimum(cells, 60) * _MINUTE_BYTES)
-    return int(STEPS[np.argmax(sizes <= LARGEST_DOCUMENT)])
+    return int(STEPS[np.count_nonzero(sizes[:-1] > LARGEST_DOCUMENT)])
 
 
 def nested(values: Floats, step: int) -> Document:
@@ -118,19 +119,28 @@ def nested(values: Floats, step: int) -> Document:
     return minutes
 
 
+_SAME = "p.device = s.device AND p.metric = s.metric"
 # One statement, so that it sees the line and its tail as of one commit.
-_LINES = """
+_LINES = f"""
     WITH edges AS (
         SELECT s.device, s.metric,
-            coalesce((SELECT max(time) FROM telemetry_line p WHERE {same} AND p.time <= ?), s.first_time) AS since,
-            coalesce((SELECT min(time) FROM telemetry_line p WHERE {same} AND p.time >= ?), s.last_time) AS until
+            coalesce((SELECT max(time) FROM telemetry_line p WHERE {_SAME} AND p.time <= ?), s.first_time) AS since,
+            coalesce((SELECT min(time) FROM telemetry_line p WHERE {_SAME} AND p.time >= ?), s.last_time) AS until
         FROM telemetry_series s WHERE s.device = ?
     )
     SELECT p.metric, p.time, p.value, p.after_gap FROM edges s
-    JOIN telemetry_line p ON {same} AND p.time BETWEEN s.since AND s.until
+    JOIN telemetry_line p ON {_SAME} AND p.time BETWEEN s.since AND s.until
     UNION ALL SELECT p.metric, p.time, p.value, p.after_gap FROM edges s
-    JOIN telemetry_tails p ON {same} AND p.time <= s.until
-""".format(same="p.device = s.device AND p.metric = s.metric")
+    JOIN telemetry_tails p ON {_SAME} AND p.time <= s.until
+"""
+_STEPS_IN_FORCE = f"""
+    WITH edges AS (
+        SELECT s.device, s.metric, (SELECT max(hour) FROM telemetry_line_hours p WHERE {_SAME} AND p.hour <= ?) AS since
+        FROM telemetry_series s WHERE s.device = ?
+    )
+    SELECT p.metric, p.hour AS "time", p.step_seconds FROM edges s
+    JOIN telemetry_line_hours p ON {_SAME} AND p.hour >= coalesce(s.since, ?) AND p.hour < ?
+"""
 
 
 class _HourReader:
@@ -143,27 +153,27 @@ class _HourReader:
         def of_device(select: str, time: str) -> pa.Table:
             return store.arrow(f"{select} WHERE device = ? AND {time} >= ? AND {time} < ?", [device, first, end])
 
-        def by_hour(select: str) -> dict[tuple[str, int], Document]:
-            rows = of_device(select, "hour")
-            keys = zip(rows["metric"].to_pylist(), micros(rows["hour"]).tolist(), strict=True)
-            return dict(zip(keys, rows.drop_columns(["metric", "hour"]).to_pylist(), strict=True))
-
         self._lines = {
             m: Line.of(rows) for (m,), rows in by_series(store.arrow(_LINES, [first, end, device]), "metric")
         }
         late = of_device("SELECT metric, time, value, second_value FROM telemetry_late", "time")
         late = late.filter(~pc.field("second_value")).sort_by("value")
         self._late = {metric: rows for (metric,), rows in by_series(late, "metric")}
-        self._figures = by_hour("SELECT metric, hour, avg, max, min, count, rebuilt FROM telemetry_hours")
-        self._steps = by_hour("SELECT metric, hour, step_seconds FROM telemetry_line_hours")
-        series = store.execute("SELECT metric, method, step_seconds FROM telemetry_series WHERE device = ?", [device])
-        self._series = {metric: (method, step) for metric, method, step in sorted(series)}
+        figures = of_device("SELECT metric, hour, avg, max, min, count, rebuilt FROM telemetry_hours", "hour")
+        keys = zip(figures["metric"].to_pylist(), micros(figures["hour"]).tolist(), strict=True)
+        self._figures = dict(zip(keys, figures.drop_columns(["metric", "hour"]).to_pylist(), strict=True))
+        self._steps = {
+            metric: (micros(rows["time"]), rows["step_seconds"].to_pylist())
+            for (metric,), rows in by_series(store.arrow(_STEPS_IN_FORCE, [first, device, first, end]), "metric")
+        }
+        methods = store.execute("SELECT metric, method FROM telemetry_series WHERE device = ?", [device])
+        self._methods = dict(sorted(methods))
 
     def documents(self) -> Iterator[tuple[int, Document]]:
         from bson import DatetimeMS, DBRef
 
         for hour in self._hours:
-            metrics = [metric for metric in self._series if self._reaches(metric, hour)]
+            metrics = [metric for metric in self._methods if self._reaches(metric, hour)]
             finest = finest_step([field_name(metric) for metric in metrics])
             if metrics:
                 head = {
@@ -181,8 +191,9 @@ class _HourReader:
     def _step(self, metric: str, hour: int) -> int:
         if self._settings.grid:
             return self._settings.grid // SECOND
-        method, latest = self._series[metric]
-        usual = self._steps.get((metric, hour), {}).get("step_seconds") or latest
+        # An hour without a step of its own takes the one before it, which unlike the newest never changes.
+        method, (hours, steps) = self._methods[metric], self._steps.get(metric, ((), []))
+        usual = steps[known - 1] if (known := bisect_right(hours, hour)) else None
         # The points of a sender, or of a signal that reports only changes, say nothing of how fast it can move.
         if not usual or method == "sender" or (method == "steps" and usual > DEFAULT_STEP):
             return DEFAULT_STEP
@@ -192,7 +203,7 @@ class _HourReader:
         hour, line = times[0], self._lines.get(metric)
         if line is None:
             values = np.full(len(times), np.nan)
-        elif self._settings.fill == "fit" and self._series[metric][0] != "steps":
+        elif self._settings.fill == "fit" and self._methods[metric] != "steps":
             values = line.fitted(np.array([hour, hour + HOUR]), self._settings.degree, times)
         else:
             values = line.at(times)
@@ -207,4 +218,4 @@ class _HourReader:
         step = max(self._step(metric, hour), finest)
         grid = nested(self._grid(metric, np.arange(hour, hour + HOUR, step * SECOND), step), step)
         no_readings = {"avg": None, "max": None, "min": None, "count": 0, "rebuilt": False}
-        return grid | self._figures.get((metric, hour), no_readings) | {"step": step}
+        return {**grid, **self._figures.get((metric, hour), no_readings), "step": step}

@@ -1,7 +1,10 @@
-"""Reading a stored series back. Every method returns an Arrow table, and none makes up a value where there is no line."""
+"""Reading a stored series back. Every method returns an Arrow table, and none has a value where there is no line."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,9 @@ import pyarrow.compute as pc
 from stormsift.decode.shape import TIME
 from stormsift.engine.columns import Floats, Int64s, micros, numbers
 from stormsift.errors import UsageError
+from stormsift.settings.load import load_settings, settings_files
 from stormsift.settings.types import parse_duration
+from stormsift.stores.connect import open_store
 from stormsift.stores.store import Store
 from stormsift.telemetry.curves import Line
 from stormsift.telemetry.settings import HIGHEST_DEGREE
@@ -33,7 +38,11 @@ def as_datetime(time: int) -> datetime:
 
 
 def as_micros(time: datetime | int) -> int:
-    return (time - _EPOCH) // _MICROSECOND if isinstance(time, datetime) else time
+    if not isinstance(time, datetime):
+        return time
+    if time.utcoffset() is None:
+        raise UsageError(f"{time} has no time zone. Give it one, as with tzinfo=datetime.UTC.")
+    return (time - _EPOCH) // _MICROSECOND
 
 
 def _length(given: Length) -> int:
@@ -188,6 +197,14 @@ class History:
     def _line(self, first: int, last: int) -> Line:
         points = self.points(first, last)
         return Line.of(points.filter(pc.not_equal(points["kind"], "late")))
+
+
+@contextmanager
+def open_history(device: str, metric: str, db: str | Path | None = None) -> Iterator[History]:
+    """A series in a DuckDB file or at a `postgresql://` URL. By default, in the database that the commands use."""
+    settings = load_settings(settings_files(()), (), {"db": str(db)} if db else {})
+    with open_store(settings, read_only=True) as store:
+        yield History(store, device, metric)
 
 
 def _in_order(points: pa.Table) -> pa.Table:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stormsift.engine.columns import Bytes, Floats, Int32s, Int64s, Rows
+from stormsift.engine.columns import Bytes, Floats, Int32s, Int64s, Rows, frozen
 from stormsift.engine.jit import inline, kernel, prefetch
 from stormsift.settings.types import HOUR
 from stormsift.telemetry import hours, lines, tight
@@ -35,6 +35,11 @@ class Readings(NamedTuple):
     now: Int64s
     value: Floats
     kind: Rows
+
+
+def sorted_readings(ids: Int32s, time: Int64s, value: Floats, kind: Rows) -> Readings:
+    """None of them is late. The arrays are read-only, as Arrow's are, so that the kernels compile once."""
+    return Readings(frozen(ids), frozen(time), frozen(time), frozen(value), frozen(kind))
 
 
 class Memory(NamedTuple):
@@ -154,8 +159,9 @@ def take_readings(readings: Readings, order: Rows, start: int, memory: Memory, o
         s, upper, lower = memory.series[index], memory.doors[index, 0], memory.doors[index, 1]
         redrawn_from, fates[i], out.queued = s.redrawn_from, TAKEN, 0
         if kind >= FLUSH:
-            _queue_waiting(s, out, np.int64(LONGEST_SILENCE))
-            _queue(out, time, value, np.int64(NO_LINE), s.broken)
+            # For a bare constant, Numba would compile each of these once more.
+            _queue_waiting(s, out, np.int64(LONGEST_SILENCE))  # type: ignore[arg-type]
+            _queue(out, time, value, np.int64(NO_LINE), s.broken)  # type: ignore[arg-type]
         elif s.refused or kind == UNKNOWN:
             fates[i] = REFUSED
         else:

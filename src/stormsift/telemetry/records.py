@@ -6,15 +6,20 @@ import pyarrow.compute as pc
 
 from stormsift.decode.shape import Field, Shape
 from stormsift.engine.columns import Int32s, Int64s, frozen, micros, numbers
-from stormsift.telemetry.readings import RAW, UNKNOWN, Readings
+from stormsift.telemetry.readings import RAW, UNKNOWN, Readings, sorted_readings
 from stormsift.telemetry.sensor import KINDS, POINT_FIELD
 
 SHAPE = Shape(
     (
-        Field("device", "text", required=True, aliases=("device_id",)),
-        Field("metric", "text", required=True),
-        Field("time", "time", required=True, aliases=("timestamp", "datetime", "date", "ts")),
-        Field("value", "number"),
+        Field(
+            "device",
+            "text",
+            required=True,
+            aliases=("device_id", "device_name", "sensor_id", "设备", "设备编号", "设备ID"),
+        ),
+        Field("metric", "text", required=True, aliases=("metric_name", "指标")),
+        Field("time", "time", required=True),
+        Field("value", "number", aliases=("数值",)),
         Field(POINT_FIELD, "text"),
     ),
     rest="metrics",
@@ -28,5 +33,5 @@ def readings_of(records: pa.RecordBatch, ids: Int32s, now: Int64s | None = None)
     if marks.null_count < len(marks):
         known = pc.add(pc.index_in(marks, pa.array(KINDS)), 1).fill_null(UNKNOWN)
         kind[:] = pc.if_else(marks.is_valid(), known, RAW).to_numpy()
-    time = micros(records["time"])
-    return Readings(frozen(ids), time, time if now is None else frozen(now), numbers(records["value"]), frozen(kind))
+    readings = sorted_readings(ids, micros(records["time"]), numbers(records["value"]), kind)
+    return readings if now is None else readings._replace(now=frozen(now))

@@ -10,6 +10,8 @@ from stormsift.settings.types import DAY, HOUR, SECOND, Duration
 LONGEST_SILENCE = 366 * DAY
 """No line spans more, so that a clock that starts in 1970 cannot ask for half a million hour documents."""
 HIGHEST_DEGREE = 20
+MOST_METRICS = 5000
+"""Even with the longest names, all escaped, so many fit a device's documents in MongoDB."""
 
 
 def _dotted(table: Any) -> Any:
@@ -32,7 +34,7 @@ def _codes(given: Any) -> Any:
 
 class Settings(PipelineSettings):
     method: Literal["tight", "door"] = "tight"
-    """`tight` keeps every reading within the tolerance. `door`, the paper's swinging door, keeps it within twice that."""
+    """`tight` keeps every reading within the tolerance. `door`, the paper's swinging door, within twice that."""
     tolerance: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e250)]], BeforeValidator(_dotted)] = {}
     """How far the stored line may be from a reading, by `metric` or `device.metric`, with `*` and `?`, in any letter
     case. The most specific key applies. A metric without one is kept exactly."""
@@ -43,10 +45,10 @@ class Settings(PipelineSettings):
     """Values that stand for "no reading": a list such as `[-200]`, or a table of lists with keys as for `tolerance`."""
     gap: Duration | None = None
     """A longer silence ends the line. By default, ten times the series' usual step."""
-    max_metrics: int = Field(default=2000, ge=1, le=10_000)
-    """The most metrics that one device may have. Readings of further ones go to `rejects`."""
+    max_metrics: int = Field(default=2000, ge=1, le=MOST_METRICS)
+    """The most metrics that one device may have, up to 5,000. Readings of further ones go to `rejects`."""
     grid: Duration | None = None
-    """The spacing of values in hour documents: whole seconds that divide an hour. By default, the series' usual step."""
+    """The spacing of values in hour documents: whole seconds that divide an hour. By default, the usual step."""
     fill: Literal["lines", "fit"] = "lines"
     """What fills that grid: the stored line, or a least-squares polynomial over each hour of it."""
     degree: int = Field(default=4, ge=0, le=HIGHEST_DEGREE)

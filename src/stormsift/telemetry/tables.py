@@ -1,6 +1,7 @@
 """The telemetry results. Users read the views, which join what is final, what is not yet, and what came late."""
 
 from stormsift.stores.tables import Column, Table, Tables, View
+from stormsift.telemetry.functions import FUNCTIONS
 
 _SERIES_KEY = (Column("device", "text", "The device."), Column("metric", "text", "What it measures."))
 _POINT = (
@@ -114,43 +115,4 @@ _HOURS = View(
     """,
 )
 
-_ON_THE_LINE = """
-    CASE WHEN a.time = g.instant THEN a.value
-         WHEN NOT b.after_gap THEN a.value + (b.value / 2 - a.value / 2) * {share} + (b.value / 2 - a.value / 2) * {share}
-    END"""
-_OF_SERIES = "FROM telemetry_points p WHERE p.device = of_device AND p.metric = of_metric"
-_LATE_AT = """
-    (SELECT max(l.value) FROM telemetry_late l
-     WHERE l.device = of_device AND l.metric = of_metric AND l.time = g.instant AND NOT l.second_value)"""
-_DUCKDB_SHARE = "((epoch_us(g.instant) - epoch_us(a.time)) / (epoch_us(b.time) - epoch_us(a.time)))"
-_POSTGRES_SHARE = "CAST(extract(epoch FROM g.instant - a.time) / extract(epoch FROM b.time - a.time) AS float8)"
-_DUCKDB_GRID = f"""
-    CREATE OR REPLACE MACRO telemetry_grid(of_device, of_metric, since, until, spacing) AS TABLE
-    WITH line AS (SELECT p.time, p.value, p.after_gap {_OF_SERIES} AND p.kind <> 'late')
-    SELECT g.instant AS time, coalesce({_LATE_AT}, {_ON_THE_LINE.format(share=_DUCKDB_SHARE)}) AS value
-    FROM generate_series(CAST(since AS timestamptz), CAST(until AS timestamptz), CAST(spacing AS interval)) g(instant)
-    ASOF LEFT JOIN line a ON g.instant >= a.time
-    ASOF LEFT JOIN line b ON g.instant < b.time
-    ORDER BY 1
-"""
-_POSTGRES_GRID = f"""
-    CREATE OR REPLACE FUNCTION telemetry_grid(
-        of_device text, of_metric text, since timestamptz, until timestamptz, spacing interval
-    ) RETURNS TABLE ("time" timestamptz, value double precision) LANGUAGE sql STABLE AS $$
-    SELECT g.instant, coalesce({_LATE_AT}, {_ON_THE_LINE.format(share=_POSTGRES_SHARE)})
-    FROM generate_series(since, until, spacing) g(instant)
-    LEFT JOIN LATERAL (
-        SELECT p.* {_OF_SERIES} AND p.kind <> 'late' AND p.time <= g.instant ORDER BY p.time DESC LIMIT 1
-    ) a ON true
-    LEFT JOIN LATERAL (
-        SELECT p.* {_OF_SERIES} AND p.kind <> 'late' AND p.time > g.instant ORDER BY p.time LIMIT 1
-    ) b ON true
-    ORDER BY 1
-    $$
-"""
-
-TABLES = Tables(
-    (SERIES, LINE, TAILS, LATE, LINE_HOURS),
-    (_POINTS, _HOURS),
-    {"duckdb": (_DUCKDB_GRID,), "postgresql": (_POSTGRES_GRID,)},
-)
+TABLES = Tables((SERIES, LINE, TAILS, LATE, LINE_HOURS), (_POINTS, _HOURS), FUNCTIONS)

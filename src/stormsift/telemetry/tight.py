@@ -126,7 +126,7 @@ def _try_level(s: Record, out: Record, door: Record, other: Record, sign: float,
     """
     least, greatest = min(door.least, sign * value), max(sign * value, -other.least)
     level = (least + greatest) / 2
-    if greatest - level > s.tolerance or level - least > s.tolerance:
+    if not s.tolerance * BAND < max(greatest - level, level - least) <= s.tolerance:
         return False
     level *= sign
     s.level = True
