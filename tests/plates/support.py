@@ -48,12 +48,12 @@ def cloned(plate, start, **details):
     return trip(plate, "ABC", start, **details) + trip(plate, "FGH", start + 50, **details)
 
 
-def traffic(count, *, ahead=None, both_ways=False, seed=1):
-    """Honest vehicles down the whole motorway, one every 20 s. `ahead` maps cameras to the error of their clocks."""
-    chance, rows = random.Random(seed), []
+def traffic(count, *, ahead=None, both_ways=False, every=20):
+    """Honest vehicles down the whole motorway. `ahead` maps cameras to the error of their clocks."""
+    chance, rows = random.Random(1), []
     for n in range(count):
         way = LINE[::-1] if both_ways and n % 2 else LINE
-        rows += trip(f"HONEST{n}", way, 20 * n, chance.uniform(270, 330))
+        rows += trip(f"HONEST{n}", way, every * n, chance.uniform(270, 330))
     return [row | {"time": row["time"] + (ahead or {}).get(row["camera"], 0) * SECOND} for row in rows]
 
 

@@ -20,7 +20,7 @@ from stormsift.settings.types import SECOND
 from stormsift.stores.store import Store
 
 _PLATES_AT_ONCE = 50_000
-_FEWEST_SHORT, _SHORT_SHARE, _LONE_PER_SHORT = 3, 0.25, 5
+_FEWEST_SHORT, _SHORT_SHARE, _LONE_PER_SHORT = 6, 0.2, 7
 _FORGET_HITS = f"""
     DELETE FROM plate_hits WHERE {CHOSEN} AND cause = 'open'
         AND NOT EXISTS (SELECT 1 FROM plate_cases c
@@ -30,9 +30,10 @@ _FORGET_HITS = f"""
 _CATCH_UP = """
     INSERT INTO plate_queue SELECT e.*, false FROM plate_evidence e
     JOIN staged_openings new ON new.plate = e.plate AND e.time > new.opened_at
-    WHERE NOT EXISTS (SELECT 1 FROM plate_cases c WHERE c.plate = e.plate AND c.status = 'open' AND c.opened_at < e.time
-            AND c.plate_color IS NOT DISTINCT FROM new.plate_color)
-        AND NOT EXISTS (SELECT 1 FROM plate_hits h WHERE h.plate = e.plate AND h.time = e.time AND h.camera = e.camera)"""
+    WHERE NOT EXISTS (SELECT 1 FROM plate_cases c WHERE c.plate = e.plate AND c.status = 'open'
+            AND c.opened_at < e.time AND c.plate_color IS NOT DISTINCT FROM new.plate_color)
+        AND NOT EXISTS (SELECT 1 FROM plate_hits h
+            WHERE h.plate = e.plate AND h.time = e.time AND h.camera = e.camera)"""
 """New evidence can show that a case was open earlier than it seemed. The sightings since then are hits too."""
 
 

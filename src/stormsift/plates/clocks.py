@@ -51,16 +51,20 @@ def offset_between(journeys: list[Journey], least: Least) -> float | None:
     return _agreed(offsets)
 
 
-def offset_at_end(journeys: list[Journey], least: Least, *, ahead: bool) -> float | None:
-    """For a camera where journeys start (its clock then seems `ahead`) or end: from the pace of their other legs."""
+def offset_at_end(journeys: list[Journey], least: Least) -> float | None:
+    """For a camera where journeys start or end: from the pace of their other legs."""
     offsets = []
     for here, elsewhere in journeys:
         if pace := _pace(pairwise(elsewhere), least):
-            other = elsewhere[0] if ahead else elsewhere[-1]
-            drive = pace * (-least(here.camera, other.camera) if ahead else least(other.camera, here.camera))
-            if abs(drive) > 0:
-                offsets.append(here.seconds - other.seconds - drive)
-    return _agreed(offsets)
+            first, last = elsewhere[0], elsewhere[-1]
+            to_first, from_last = least(here.camera, first.camera), least(last.camera, here.camera)
+            whole = least(first.camera, last.camera)
+            # Written with `not`, so that an unknown way rules nothing out.
+            if to_first > 0 and not from_last <= max(to_first, whole):
+                offsets.append(here.seconds - first.seconds + pace * to_first)
+            elif from_last > 0 and not to_first <= max(from_last, whole):
+                offsets.append(here.seconds - last.seconds - pace * from_last)
+    return _agreed(offsets) if 2 * len(offsets) >= len(journeys) else None
 
 
 def _pace(legs: Iterable[tuple[Seen, Seen]], least: Least) -> float | None:

@@ -38,8 +38,8 @@ By = Annotated[str | None, typer.Option("--by", help="Who decides; by default th
 @configured
 def list_cases(settings: Settings, status: Status = Status.open, form: FormatOption = Format.table) -> None:
     """List cases, the strongest first."""
-    sql = "SELECT plate, plate_color, score, opened_at, reason FROM plate_cases WHERE status = ? ORDER BY score DESC, plate"
-    _print(settings, sql, [status.value], form)
+    sql = "SELECT plate, plate_color, score, opened_at, reason FROM plate_cases WHERE status = ?"
+    _print(settings, sql + " ORDER BY score DESC, plate", [status.value], form)
 
 
 @cases.command()
@@ -126,13 +126,10 @@ def learn(
     driven = int((learned.roads["passages"].to_numpy() > 0).sum())
     note(f"Learned {driven:,} roads from traffic, and inferred {learned.roads.num_rows - driven:,}.")
     for camera, ahead in learned.clocks.items():
-        note(
-            f"Allowed for the clock of {camera}, which is about {abs(ahead):.0f} s {'ahead' if ahead > 0 else 'behind'}."
-        )
+        way = "ahead" if ahead > 0 else "behind"
+        note(f"Allowed for the clock of {camera}, which is about {abs(ahead):.0f} s {way}.")
     for a, b in learned.garbled:
-        note(
-            f"Times from {a} to {b} make no sense, so roads into {a} and out of {b} were not learned. Check both clocks."
-        )
+        note(f"Times from {a} to {b} make no sense: check both clocks. Roads into {a} and out of {b} are left out.")
     if not learned.all_pairs:
         note("Set plates.complete_network = true to judge the other pairs by chains of these roads.")
 

@@ -62,8 +62,9 @@ class Diagnosis:
         for camera in sorted(busy - culprits.keys(), key=lambda c: (-sum(c in road for road in bad), -shares[c], c)):
             left = [road for road in bad if camera in road and not culprits.keys() & road]
             spread = not any(camera in road for road in bad) and shares[camera] >= 2 * self._settings.fault_share
-            if len(set().union(*left)) > 2 or (spread and self._is_unexplained(camera, culprits)):
-                culprits |= {camera: self._one_sided_offset(camera, left)} if self._has_many_plates(camera) else {}
+            at_fault = len(set().union(*left)) > 2 or (spread and self._is_unexplained(camera, culprits))
+            if at_fault and self._has_many_plates(camera):
+                culprits[camera] = offset_at_end(self._sample(camera).journeys, self._least)
 
         bad |= {Counter(self._sample(camera).roads).most_common(1)[0][0] for camera in culprits}
         return [self._fault(road, culprits) for road in sorted(bad)]
@@ -141,12 +142,6 @@ class Diagnosis:
     def _is_unexplained(self, camera: str, culprits: dict[str, float | None]) -> bool:
         roads = self._sample(camera).roads
         return 2 * sum(not culprits.keys() & road for road in roads) > len(roads)
-
-    def _one_sided_offset(self, camera: str, bad: list[Road]) -> float | None:
-        leaving = {a == camera for a, _ in bad}
-        if len(leaving) != 1:
-            return None
-        return offset_at_end(self._sample(camera).journeys, self._least, ahead=leaving.pop())
 
     def _fault(self, road: Road, culprits: dict[str, float | None]) -> Fault:
         passages, conflicts = self._store.execute(

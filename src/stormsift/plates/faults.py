@@ -105,6 +105,6 @@ def _reason(fault: Fault) -> str:
     if fault.camera is not None:
         return f"Traffic conflicts all round {fault.camera}: check its position, clock and thresholds."
     return (
-        f"{fault.conflicts:,} of {fault.passages:,} passages from {fault.from_camera} to {fault.to_camera} are too quick:"
-        " the threshold is too high, unless one of the two clocks is wrong."
+        f"{fault.conflicts:,} of {fault.passages:,} passages from {fault.from_camera} to {fault.to_camera} are too"
+        " quick: the threshold is too high, unless one of the two clocks is wrong."
     )

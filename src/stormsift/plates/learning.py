@@ -30,12 +30,12 @@ _STEPS = (1, 2, 3)
 """Sightings further apart than neighbours give the ways past a camera that cannot be trusted."""
 _NEIGHBOURS = """
     WITH typical AS (
-        SELECT a, b, median(taken) AS usual, count(*) AS passages FROM legs WHERE step = 1
+        SELECT a, b, median(taken) AS usual, count(*) AS passages FROM legs WHERE step <= $steps
         GROUP BY a, b HAVING count(DISTINCT plate) >= $fewest
     )
     SELECT a, b, usual, avg((taken < usual / 4)::int) > 0.15 AS garbled
     FROM legs JOIN typical USING (a, b) JOIN traffic ON camera = a
-    WHERE step = 1 AND passages >= 0.1 * sightings GROUP BY a, b, usual ORDER BY a, b"""
+    WHERE step <= $steps AND passages >= 0.1 * sightings GROUP BY a, b, usual ORDER BY a, b"""
 # Clones pair any two cameras, at any interval. Real traffic is plentiful, and takes much the same time.
 _ROADS = """
     WITH driven AS (
@@ -71,8 +71,11 @@ def learn(batches: Iterable[pa.RecordBatch], ignored: pa.Array, *, fewest: int, 
         clocks: dict[str, float] = defaultdict(float)
         for round_ in range(_CLOCK_ROUNDS + 1):
             _find_legs(db, clocks)
-            neighbours = db.execute(_NEIGHBOURS, {"fewest": fewest}).fetchall()
-            found = _wrong_clocks({(a, b): usual for a, b, usual, _ in neighbours})
+            neighbours = db.execute(_NEIGHBOURS, {"fewest": fewest, "steps": 1}).fetchall()
+            # A clock that is off by more than a leg takes its camera away from its neighbours.
+            found = _wrong_clocks(neighbours) or _wrong_clocks(
+                db.execute(_NEIGHBOURS, {"fewest": fewest, "steps": max(_STEPS)}).fetchall()
+            )
             if not found or round_ == _CLOCK_ROUNDS:
                 break
             for camera, ahead in found.items():
@@ -115,9 +118,9 @@ def _find_legs(db: duckdb.DuckDBPyConnection, clocks: dict[str, float]) -> None:
     db.execute(_LEGS.format(leads=", ".join(leads), pairs=" UNION ALL ".join(pairs)))
 
 
-def _wrong_clocks(usual: dict[tuple[str, str], float]) -> dict[str, float]:
+def _wrong_clocks(ways: list[tuple[str, str, float, bool]]) -> dict[str, float]:
     """A clock that is ahead makes every way to its camera slower than the way back, by twice the offset."""
-    offsets = defaultdict(list)
+    usual, offsets = {(a, b): seconds for a, b, seconds, _ in ways}, defaultdict(list)
     for (a, b), there in usual.items():
         if (back := usual.get((b, a))) is not None:
             offsets[b].append(((there - back) / 2, (there + back) / 2))

@@ -50,12 +50,15 @@ def weigh(evidence: Evidence, excused_seconds: Floats, roads: DirectRoads) -> We
     shorter, longer = np.minimum(lag[first], lag[second]), np.maximum(lag[first], lag[second])
     following = (longer <= _SOON) & (longer <= 1.5 * shorter + 2 * MINUTE)
 
+    # Other looks speak against a wrong time, but not against a misread. So they cannot make one conflict enough.
+    color, kind = (_differ(looks[first], looks[second]) for looks in (evidence.vehicle_color, evidence.vehicle_type))
     together = (gap <= _TOGETHER) & (evidence.min_seconds <= _BATCH_SECONDS) & (shortfall > 0) & ~following
     batched = _count_nearby(evidence, second[together]) > 0
+    batched &= ~(color & kind)
     weight = -np.expm1(-shortfall / np.where(batched, _BATCHED_SHORTFALL_SECONDS, _SHORTFALL_SECONDS)) * beyond_speeding
     ends = np.concatenate([first[weight > 0.3], second[weight > 0.3]])
     delayed = _fit_an_earlier_gap(evidence, np.unique(ends[~returned[ends]]), roads)
-    misplaced = delayed[first] | delayed[second]
+    misplaced = (delayed[first] | delayed[second]) & ~(color & kind)
     weight[misplaced] *= _OUT_OF_PLACE
     weight[following] = _FOLLOWING * np.sqrt(weight[following])
 
@@ -65,12 +68,11 @@ def weigh(evidence: Evidence, excused_seconds: Floats, roads: DirectRoads) -> We
     convoy = (_count_nearby(evidence, twice) >= 2) & (returned[first] | returned[second])
     weight = np.maximum(weight, _CONVOY * beyond_speeding * convoy)
 
-    trust = np.clip((np.nan_to_num(evidence.confidence, nan=1.0) - 0.5) / 0.45, 0.05, 1)
+    trust = np.clip((np.nan_to_num(evidence.confidence, nan=1.0) - 0.6) / 0.35, 0.05, 1)
+    trust = np.minimum(trust[first], trust[second])
     look_alikes = pc.count_substring_regex(evidence.plates, _LOOK_ALIKES).to_numpy()
-    weight *= np.minimum(trust[first], trust[second]) * (1 - 0.01 * np.minimum(look_alikes, 8))[evidence.case[first]]
-    # Other looks rule out a wrong time, but not a misread. So they cannot make one conflict enough.
-    color, kind = (_differ(looks[first], looks[second]) for looks in (evidence.vehicle_color, evidence.vehicle_type))
-    weight *= 1 + 0.15 * color + 0.1 * kind
+    weight *= trust * (1 - 0.01 * np.minimum(look_alikes, 8))[evidence.case[first]]
+    weight *= 1 + (0.15 * color + 0.1 * kind) * trust**4
     doubted = evidence.confidence < _SURE_READ
     return Weights(weight, ~(doubted[first] | doubted[second]), batched | misplaced, color | kind, visit)
 

@@ -1,0 +1,70 @@
+"""`stormsift roads learn`."""
+
+import csv
+
+import pytest
+
+from tests.harness import cli
+from tests.plates.support import LINE, Office, cloned, seen, traffic, write_sightings
+
+
+def learn(folder, rows, *options, status=0):
+    outcome = cli("roads", "learn", write_sightings(folder / "history.csv", rows), *options, status=status)
+    rows = csv.DictReader(outcome.out.splitlines())
+    return {(row["from_camera"], row["to_camera"]): int(row["min_seconds"]) for row in rows}, " ".join(
+        outcome.err.split()
+    )
+
+
+def assert_close_to_the_truth(roads, least=0.6):
+    """The quickest vehicles take 270 s a leg."""
+    for (a, b), seconds in roads.items():
+        assert least <= seconds / (270 * abs(LINE.index(a) - LINE.index(b))) <= 0.8, (a, b)
+
+
+def test_clones_and_placeholders_do_not_harm_the_table(tmp_path):
+    rows = traffic(200, both_ways=True) + [row for n in range(10) for row in cloned(f"CLONE{n}", 37 * n)]
+    rows += [seen("unknown", LINE[n % 8], n) for n in range(400)]
+    roads, _ = learn(tmp_path, rows)
+    assert len(roads) == 8 * 7
+    assert_close_to_the_truth(roads)
+
+
+@pytest.mark.parametrize("ahead", [150, -280, 500])
+def test_a_wrong_clock_is_set_right_where_traffic_goes_both_ways(tmp_path, ahead):
+    roads, advice = learn(tmp_path, traffic(200, ahead={"D": ahead}, both_ways=True))
+    assert len(roads) == 8 * 7
+    assert_close_to_the_truth(roads)
+    assert advice.count("Allowed for the clock of") == advice.count("the clock of D") == 1
+
+
+@pytest.mark.parametrize("ahead", [150, -280, 500])
+def test_a_wrong_clock_on_a_one_way_road_harms_no_other_camera_and_accuses_no_one(tmp_path, ahead):
+    rows = traffic(200, ahead={"D": ahead})
+    roads, _ = learn(tmp_path, rows)
+    others = {road: seconds for road, seconds in roads.items() if "D" not in road}
+    assert {("A", "B"), ("C", "E"), ("A", "H"), ("H", "A")} <= others.keys()
+    assert_close_to_the_truth(others, least=0.5)
+    office = Office(tmp_path, roads)
+    office.run(rows)
+    assert "open" not in {case["status"] for case in office.cases().values()}
+
+
+def test_the_table_serves_run_and_names_every_camera(tmp_path):
+    office, rows = Office(tmp_path), [*traffic(100), *cloned("CLONE", 0), seen("P1", "QUIET", 0)]
+    learn(tmp_path, rows, "--out", tmp_path / "roads.csv")
+    office.run(rows)
+    assert {plate: case["status"] for plate, case in office.cases().items()} == {"CLONE": "open"}
+    assert office.query("SELECT * FROM rejects") == []
+
+
+def test_driven_only_leaves_out_what_is_inferred(tmp_path):
+    roads, advice = learn(tmp_path, traffic(100), "--driven-only")
+    assert ("A", "B") in roads
+    assert not {("B", "A"), ("A", "H")} & roads.keys()
+    assert "complete_network" in advice
+
+
+def test_too_little_history_and_overwriting_it_are_refused(tmp_path):
+    assert "Give a longer history" in learn(tmp_path, traffic(5), status=1)[1]
+    assert "holds the sightings" in learn(tmp_path, traffic(50), "--out", tmp_path / "history.csv", status=2)[1]
