@@ -112,7 +112,8 @@ def simulate(folder: Path, records: int, seed: int, live_tags: int | None = None
 
     def batches() -> Iterator[pa.RecordBatch]:
         for start in range(0, records, _CHUNK):
-            tag, time, antenna, signal = (column[order[start : start + _CHUNK]] for column in reads)
+            chunk = order[start : start + _CHUNK]
+            tag, time, antenna, signal = reads.tag[chunk], reads.time[chunk], reads.antenna[chunk], reads.signal[chunk]
             yield pa.record_batch(
                 {
                     "epc": epcs.take(tag),
