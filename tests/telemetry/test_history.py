@@ -9,7 +9,7 @@ from benchmarks.accuracy import telemetry_fits
 from stormsift.errors import UsageError
 from stormsift.simulation import START
 from stormsift.telemetry.history import as_datetime, open_history
-from tests.harness import cli, plain_rows
+from tests.harness import cli, detect, plain_rows
 from tests.telemetry.support import (
     HOUR,
     MINUTE,
@@ -17,9 +17,12 @@ from tests.telemetry.support import (
     column,
     history_of,
     iso,
+    micros_of,
+    pipeline,
     records,
     regular,
     run,
+    stored,
     table,
     write_file,
 )
@@ -170,3 +173,12 @@ def test_a_fit_beats_lines_under_heavy_noise_and_loses_on_jumps():
     waves = errors["A wave every 6 hours", 0.5]
     assert 2 * waves[telemetry_fits.HOURLY] < waves[lines] < waves[telemetry_fits.DAILY] / 2
     assert min(errors["Heating on and off", 0.1].items(), key=lambda each: each[1])[0] == lines
+
+
+def test_sql_does_not_depend_on_the_sessions_time_zone():
+    start, end = micros_of("2024-03-29T00:00Z"), micros_of("2024-04-02T00:00Z")  # clocks go forward in between
+    with stored(detect(pipeline(), records([(start, 10.0), (end, 106.0)]))) as store:
+        store.execute("SET TimeZone = 'Europe/Berlin'")
+        arguments = f"('d', 'm', '{iso(start)}', '{iso(end)}', '48 hours')"
+        assert store.execute(f"SELECT value FROM telemetry_grid{arguments}") == [(10,), (58,), (106,)]
+        assert store.execute(f"SELECT avg, coverage FROM telemetry_averages{arguments}") == [(34, 1), (82, 1)]

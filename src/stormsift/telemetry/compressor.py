@@ -49,7 +49,7 @@ class _Output:
 
     def _move(self) -> None:
         self._moved_rows = len(self)
-        kinds = []
+        kinds: list[Columns] = []
         for kind, columns in OUTPUT_COLUMNS.items():
             count = self.record[f"{kind}s"]
             kinds.append({n: self.record[f"{kind}_{n}"][0, : count[0]].astype(each) for n, each in columns.items()})

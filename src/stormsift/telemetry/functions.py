@@ -15,6 +15,11 @@ def _micros(interval: str) -> str:
     return f"CAST(extract(epoch FROM {interval}) * 1000000 AS bigint)"
 
 
+def _elapsed(start: str, end: str) -> str:
+    """In microseconds. In the session's zone, DuckDB would count a day of 23 hours as a whole one."""
+    return _micros(f"({end} AT TIME ZONE 'UTC') - ({start} AT TIME ZONE 'UTC')")
+
+
 def _half(value: str) -> str:
     """The difference of two halves cannot overflow. PostgreSQL raises an error on underflow too, so tiny is 0."""
     return f"CASE WHEN abs({value}) > 1e-270 THEN {value} / 2 ELSE 0 END"
@@ -25,7 +30,7 @@ def _between(start: str, end: str, share: str) -> str:
     return f"{start} + {half_rise} + {half_rise}"
 
 
-_GRID_SHARE = f"CAST({_micros('g.instant - a.time')} AS float8) / {_micros('b.time - a.time')}"
+_GRID_SHARE = f"CAST({_elapsed('a.time', 'g.instant')} AS float8) / {_elapsed('a.time', 'b.time')}"
 _GRID = f"""
     SELECT g.instant AS "time", coalesce(
         (SELECT max(l.value) FROM telemetry_late l
@@ -47,11 +52,11 @@ _POSTGRES_NEIGHBOURS = f"""
 
 def _averages(divided_by: str, as_interval: str) -> str:
     """Times are microseconds from `since`. A piece is the part of a segment that lies in one period."""
-    whole, width = _micros(f"{_UNTIL} - {_SINCE}"), _micros(_SPACING)
+    whole, width = _elapsed(_SINCE, _UNTIL), _micros(_SPACING)
     middle = _between("v0", "v1", "CAST(begins - t0 + ends - t0 AS float8) / (2 * (t1 - t0))")
     return f"""
     WITH line AS (
-        SELECT {_micros(f"p.time - {_SINCE}")} AS t0, p.value AS v0, p.after_gap {_LINE}
+        SELECT {_elapsed(_SINCE, "p.time")} AS t0, p.value AS v0, p.after_gap {_LINE}
         AND p.time >= coalesce((SELECT p.time {_LINE} AND p.time <= {_SINCE} ORDER BY 1 DESC LIMIT 1), {_SINCE})
         AND p.time <= coalesce((SELECT p.time {_LINE} AND p.time >= {_UNTIL} ORDER BY 1 LIMIT 1), {_UNTIL})
     ), segments AS (
