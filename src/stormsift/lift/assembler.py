@@ -62,6 +62,17 @@ class Assembler:
             self._compiled[conditions] = self._condition(Expr("and", conditions), mc.ACCEPT, mc.REJECT)
         return self._compiled[conditions]
 
+    def first_column(self, at: int) -> int | None:
+        """The column that the code begins by testing, if it does."""
+        return self._code[at][2] if at >= 0 and self._code[at][0] == mc.FIELD_IN else None
+
+    def given(self, at: int, column: int, value: float) -> int:
+        """Where the code goes on when the value of a column is known."""
+        while self.first_column(at) == column:
+            *_, yes, no, lo, hi = self._code[at]
+            at = yes if lo <= value <= hi else no
+        return at
+
     def _add(
         self, op: int, yes: int, no: int = 0, register: int = 0, column: int = 0, task: int = 0, label: int = 0,
         limits: Range = (0, 0),

@@ -16,7 +16,9 @@ from stormsift.lift.waits import (
     following,
     gate_floor,
     hold,
+    latest,
     oldest,
+    preceding,
     read,
     release,
     trace,
@@ -38,13 +40,13 @@ def _anchor(m: Machine, node: Any, limit: int, partial: Occurrence) -> int:
 @part
 def _barred(m: Machine, bar: int, key: int, after: int, before: int, since: int, ref: int) -> int:
     """The newest remembered NOT that lies between two moments and not before a time, or `NOTHING`."""
-    index, condition = m.queues[bar, key]["tail"] & INDEX, m.steps[bar]["where"]
+    index, condition = latest(m, bar, key), m.steps[bar]["where"]
     while index and m.waits[index]["first"] > after:
         wait = m.waits[index]
         if wait["last"] < before and wait["end"] >= since and hold_together(m, condition, ref, wait["ref"]):
             found: int = wait["ref"]
             return found
-        index = wait["previous"] & INDEX
+        index = preceding(m, index)
     return NOTHING
 
 
@@ -166,9 +168,6 @@ def take(m: Machine, node: Any, step: int, key: int, x: Occurrence) -> None:
     row, moment = m.steps[step & INDEX], m.registers[0]["moment"]
     if node["used"] == moment:
         return
-    if step > node["first_step"] and not oldest(m, step - 1, key):
-        trace(m, mc.UNWANTED, step, key, x, NOTHING)
-        return
     floor = gate_floor(m, node, key)
     if row["kind"] != mc.ONE and step > node["first_step"]:
         floor = floor_at(m, step - 1, key, floor)
@@ -176,13 +175,15 @@ def take(m: Machine, node: Any, step: int, key: int, x: Occurrence) -> None:
         trace(m, mc.UNWANTED if x.first <= floor else mc.OVERLAPPED, step, key, x, NOTHING)
         return
     used = True
-    if node["absence"]:
+    if row["opens"]:
+        _arrive(m, node, step, key, x)
+    elif node["absence"]:
         _watch(m, node, step, key, x)
     elif row["kind"] == mc.ONE:
         used = _advance(m, node, step, key, x, floor)
     else:
         used = collect(m, step, key, x, floor)
-        if row["kind"] == mc.TIMES and m.queues[step, key]["size"] >= row["least"]:
+        if row["kind"] == mc.TIMES and m.waits[oldest(m, step, key)]["size"] >= row["least"]:
             if complete_run(m, step, key, floor):
                 use_up(m, oldest(m, step, key), FOREVER)
             else:

@@ -13,10 +13,11 @@ from stormsift.engine.keys import ClockKeys
 from stormsift.lift import machine as mc
 from stormsift.lift import snapshots
 from stormsift.lift.engine import Engine
-from stormsift.lift.findings import Findings, add_alerts, shown_key
+from stormsift.lift.findings import Findings, add_alerts
 from stormsift.lift.forest import digest, forest_of
+from stormsift.lift.log import shown_key
 from stormsift.lift.program import program_of
-from stormsift.lift.records import IS_LISTED, Sensors
+from stormsift.lift.records import LISTED, Sensors
 from stormsift.lift.settings import Settings
 from stormsift.lift.tables import MATCHES
 
@@ -25,14 +26,17 @@ SPARE_KEYS = 1 << 17
 
 
 class LiftDetector(Detector):
-    def __init__(self, settings: Settings, references: References, clocks: ClockKeys) -> None:
-        self._settings, self._clocks = settings, clocks
+    def __init__(
+        self, settings: Settings, references: References, clocks: ClockKeys, traced: str | None = None
+    ) -> None:
+        self._settings, self._clocks, self._traced = settings, clocks, traced
         self._start(references)
 
     def _start(self, references: References) -> None:
         self._references = references
         self._sensors = Sensors(references.get("sensors"))
-        self.engine = Engine(program_of(forest_of(references)), self._sensors, self._clocks, self._settings.max_waiting)
+        program = program_of(forest_of(references))
+        self.engine = Engine(program, self._sensors, self._clocks, self._settings.max_waiting, self._traced)
         self.findings = Findings(self.engine, self._clocks, self._settings)
         listed = pc.binary_join_element_wise(*self._sensors.columns.values(), "\0", null_handling="replace")
         self._version = digest(references["rules"]["text"].to_pylist(), listed.to_pylist())
@@ -65,9 +69,15 @@ class LiftDetector(Detector):
         self._take(self.engine.fire(until + ended), out)
 
     def excuse(self, clock_id: int, micros: int) -> None:
-        program, waits, live = self.engine.program, self.engine.machine.waits, self.engine.live_waits()
+        """Deadlines for silence move on, and so do the NOTs that a rule looks back to."""
+        self.engine.make_room()
+        program, m, live = self.engine.program, self.engine.machine, self.engine.live_waits()
+        live = live[m.waits["site"][live] == clock_id]
+        looks_back = np.array([bool(node.absence) and step in node.bars for node, step in program.step_list])
         watches = (program.steps["acts"] == 1) & (program.steps["kind"] == mc.ONE)
-        waits["due"][live[watches[waits["step"][live]] & (waits["site"][live] == clock_id)]] += micros
+        m.waits["due"][live[(watches | looks_back)[m.waits["step"][live]]]] += micros
+        m.waits["end"][live[looks_back[m.waits["step"][live]]]] += micros
+        m.began[clock_id] += micros * (m.began[clock_id] != NEVER)
 
     def flush(self, out: Results) -> None:
         self._catch_up(out)
@@ -139,7 +149,8 @@ class LiftDetector(Detector):
         if count := len(sensors):
             times, sites = np.full(count, self._clock[site]), np.full(count, site, np.int32)
             columns = {"time": pa.array(times, TIME), "site": pa.repeat(name, count), "sensor": sensors}
-            origin = {SOURCE: pa.repeat(IS_LISTED, count), LINE: np.arange(1, count + 1)}
+            origin = {SOURCE: pa.repeat("listed sensor", count), LINE: np.arange(1, count + 1)}
+            origin[LISTED] = pa.repeat("true", count)
             records = self.engine.log.conform(pa.record_batch(columns | origin))
             self._take(self.engine.feed(records, frozen(times), frozen(sites), self.engine.program.listed_index), out)
 

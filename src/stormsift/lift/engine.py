@@ -13,7 +13,7 @@ from stormsift.engine.keys import ClockKeys
 from stormsift.lift import kernel
 from stormsift.lift import machine as mc
 from stormsift.lift.kernel import Index
-from stormsift.lift.log import Log
+from stormsift.lift.log import Log, shown_key
 from stormsift.lift.machine import CELL, FOREVER, INDEX, NOTHING, Machine
 from stormsift.lift.program import KEY_BITS, Program
 from stormsift.lift.records import Sensors
@@ -48,11 +48,12 @@ def renumber_cells(held: Rows, rows: Int64s, cells: Int64s) -> None:
 
 
 class Engine:
-    def __init__(self, program: Program, sensors: Sensors, clocks: ClockKeys, max_waiting: int) -> None:
+    def __init__(
+        self, program: Program, sensors: Sensors, clocks: ClockKeys, max_waiting: int, traced: str | None
+    ) -> None:
+        """`traced` is a key, as matches show it, to report all about. The empty key is then traced too."""
         self.program, self.log = program, Log(program, sensors, clocks)
-        self.traced: str | None = None
-        """The key to trace, besides the empty one."""
-        self._clocks = clocks
+        self._clocks, self._traced = clocks, traced
         self._kept = 0
         self._hits = np.empty(_HITS + len(program.index.candidates) + len(program.listed_index.candidates), mc.HIT)
         steps = len(program.steps)
@@ -61,7 +62,7 @@ class Engine:
             program.users, self.log.values, self.log.served,
             cells=np.zeros(0, mc.CELL_ROW),
             waits=np.zeros(0, mc.WAIT),
-            queues=np.zeros((steps, 0), mc.LIST_HEAD),
+            queues=np.zeros((program.steps["queue"].max() + 1, 0), np.uint32),
             timers=np.zeros((0, steps), mc.LIST_HEAD),
             soonest=np.zeros((0, 2 << steps.bit_length()), np.int64),
             began=np.zeros(0, np.int64),
@@ -86,9 +87,10 @@ class Engine:
         cells += int(self.registers["cells"])
         queues = m.queues
         if keys > queues.shape[1]:
-            queues = np.zeros((len(queues), 2 * keys), mc.LIST_HEAD)
-            for step in np.flatnonzero(m.timers["size"].any(axis=0)):  # the others' pages stay untouched
-                queues[step, : m.queues.shape[1]] = m.queues[step]
+            queues = np.zeros((len(queues), 2 * keys), np.uint32)
+            live = self.live_waits()  # the pages of empty queues stay untouched
+            places = m.steps["queue"][m.waits["step"][live]], m.waits["key"][live]
+            queues[places] = m.queues[places]
         self.machine = m._replace(
             values=self.log.values,
             served=self.log.served,
@@ -99,9 +101,9 @@ class Engine:
             soonest=grown(m.soonest, sites, FOREVER),
             began=grown(m.began, sites, NEVER),
         )
-        if self.traced is not None:
+        if self._traced is not None:
             self.registers["tracing"] = 1
-            traced = pc.is_in(self.log.keys.names(), pa.array([self.traced, ""]))
+            traced = pc.is_in(shown_key(self.log.keys.names()), pa.array([self._traced, ""]))
             self.machine = self.machine._replace(traced=traced.to_numpy(zero_copy_only=False))
 
     def feed(self, records: pa.RecordBatch, times: Int64s, sites: Int32s, index: Index) -> Iterator[Rows]:
@@ -144,13 +146,13 @@ class Engine:
         kernel.visit(self.machine, np.array(refs), label, task, answers)
         return answers
 
-    def rows_of(self, refs: Int64s) -> tuple[Int64s, Int64s]:
-        """The number of records in each occurrence, and all their rows of the log."""
+    def events(self, refs: Int64s) -> pa.Array:
+        """Each occurrence's records as a JSON array."""
         sizes = self.ask(refs, mc.EVERY, mc.SIZE)
         self.registers["listed"] = sizes.sum()
         self.machine = self.machine._replace(listing=np.empty(sizes.sum(), np.int64))
         self.ask(refs, mc.EVERY, mc.LIST)
-        return sizes, self.machine.listing
+        return self.log.spell(sizes, self.machine.listing)
 
     def tidy(self) -> bool:
         """Collect garbage if there is enough of it."""

@@ -7,15 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stormsift.decode.encoder import json_objects
-from stormsift.decode.shape import SOURCE
-from stormsift.engine.columns import Int64s, Rows, micros
+from stormsift.decode.shape import TIME
+from stormsift.engine.columns import Bools, Rows
 from stormsift.engine.detector import Results
-from stormsift.engine.keys import ClockKeys
+from stormsift.engine.keys import ClockKeys, KeyTable
 from stormsift.lift import machine as mc
 from stormsift.lift.engine import Engine
-from stormsift.lift.log import SEPARATOR
-from stormsift.lift.records import IS_LISTED, shown_columns
+from stormsift.lift.log import SEPARATOR, shown_key
 from stormsift.lift.settings import Settings
 from stormsift.lift.tables import ALERTS, MATCHES, ORDERS, PASSAGES, SHIPS, STATIONS
 
@@ -23,8 +21,8 @@ _VERBS = ("alert", "order", "passage", "position")
 _IDENTITY = ("site", "rule", "key", "start_time", "end_time")
 
 
-def shown_key(keys: pa.Array) -> pa.Array:
-    return pc.replace_substring(keys, SEPARATOR, ", ")
+def _only(reports: Rows, chosen: Bools) -> Rows:
+    return reports if chosen.all() else reports.compress(chosen)
 
 
 def _ids(matches: pa.RecordBatch) -> list[str]:
@@ -54,23 +52,6 @@ class Findings:
         self._texts = pa.array([action and action.text for action in actions], pa.string())
         self._verbs = np.array([_VERBS.index(action.verb) if action else -1 for action in actions])
         self._lasting = np.array([node.lasting for node in self._nodes])
-        self._shown = shown_columns(engine.program.forest)
-
-    def events(self, refs: Int64s) -> pa.Array:
-        """Each occurrence's records as a JSON array."""
-        sizes, rows = self._engine.rows_of(refs)
-        distinct, places = np.unique(rows, return_inverse=True)
-        records = self._engine.log.whole(distinct)
-        columns = {
-            name: records[column] for name, column in self._shown.items() if records[column].null_count < len(records)
-        }
-        spelled = records["time"].view(pa.timestamp("us")).cast(pa.string())
-        columns["time"] = pc.binary_replace_slice(pc.binary_replace_slice(spelled, 10, 11, "T"), 99, 99, "Z")
-        if pc.any(listed := pc.equal(records[SOURCE], IS_LISTED)).as_py():
-            columns["listed"] = pc.if_else(listed, True, None)
-        offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
-        lists = pa.ListArray.from_arrays(offsets, json_objects(pa.record_batch(columns)).take(places))
-        return pc.binary_join_element_wise("[", pc.binary_join(lists, ","), "]", "")
 
     def _matches(self, reports: Rows) -> pa.RecordBatch:
         return MATCHES.rows(
@@ -79,18 +60,18 @@ class Findings:
             key=shown_key(self._engine.log.keys.names(reports["key"].copy())),
             start_time=reports["start"].copy(),
             end_time=reports["end"].copy(),
-            events=self.events(reports["ref"]),
+            events=self._engine.events(reports["ref"]),
         )
 
     def write(self, reports: Rows, out: Results) -> None:
         what, verbs = reports["what"], self._verbs[reports["step"]]
-        if len(matched := reports[what == mc.MATCHED]):
+        if len(matched := _only(reports, what == mc.MATCHED)):
             matches = self._matches(matched)
             out.add(MATCHES.name, matches)
             out.counts["matches"] += len(matched)
             for verb, write in enumerate((self._alerts, self._orders, self._passages, self._positions)):
                 if (chosen := verbs[what == mc.MATCHED] == verb).any():
-                    write(matched[chosen], matches.filter(chosen), out)
+                    write(_only(matched, chosen), matches if chosen.all() else matches.filter(chosen), out)
         if len(ended := reports[(what == mc.ENDED) & (verbs == _VERBS.index("alert"))]):
             matches = self._matches(ended)
             add_alerts(matches, out, ended_at=ended["other"].copy(), end_events=matches["events"])
@@ -104,16 +85,15 @@ class Findings:
 
     def _orders(self, reports: Rows, matches: pa.RecordBatch, out: Results) -> None:
         shared = {name: matches[name] for name in ("site", "rule", "key", "events")}
-        command, expires_at = self._texts.take(reports["step"].copy()), reports["end"] + self._settings.order_expiry
+        command, expires_at = self._texts.take(reports["step"].copy()), reports["time"] + self._settings.order_expiry
         out.add(
             ORDERS.name,
             ORDERS.rows(id=_ids(matches), command=command, time=matches["end_time"], expires_at=expires_at, **shared),
         )
 
-    def _records(self, rows: Int64s) -> pa.RecordBatch:
-        """In any order, and null for -1."""
-        distinct, places = np.unique(rows.clip(0), return_inverse=True)
-        return self._engine.log.whole(distinct).take(pa.array(places, mask=rows < 0))
+    def _last_records(self, reports: Rows) -> pa.RecordBatch:
+        distinct, places = np.unique(self._engine.ask(reports["ref"], mc.EVERY, mc.NEWEST), return_inverse=True)
+        return self._engine.log.whole(distinct).take(places)
 
     def _passages(self, reports: Rows, matches: pa.RecordBatch, out: Results) -> None:
         rows = np.empty((len(STATIONS), len(reports)), np.int64)
@@ -121,19 +101,19 @@ class Findings:
             chosen = reports["step"] == step
             for station, label in enumerate(self._nodes[step].stations):
                 rows[station, chosen] = self._engine.ask(reports["ref"][chosen], label, mc.NEWEST)
-        times = self._records(rows.ravel())["time"]
-        columns = {f"{name}_at": times.slice(i * len(reports), len(reports)) for i, name in enumerate(STATIONS)}
+        times = self._engine.log.times[rows]
+        columns = {f"{name}_at": pa.array(times[i], TIME, mask=rows[i] < 0) for i, name in enumerate(STATIONS)}
         direction = self._texts.take(reports["step"].copy())
         out.add(PASSAGES.name, PASSAGES.rows(site=matches["site"], ship=matches["key"], direction=direction, **columns))
 
     def _positions(self, reports: Rows, matches: pa.RecordBatch, out: Results) -> None:
-        records = self._records(self._engine.ask(reports["ref"], mc.EVERY, mc.NEWEST))
+        records = self._last_records(reports)
         rows = SHIPS.rows(
             site=matches["site"], ship=records["object"], place=records["group"], time=matches["end_time"]
         )
-        numbered = pa.table({"site": rows["site"], "ship": rows["ship"], "row": np.arange(len(rows))}).drop_null()
-        newest = numbered.group_by(["site", "ship"], use_threads=False).aggregate([("row", "max")])
-        out.add(SHIPS.name, rows.take(micros(newest["row_max"])))
+        ships = KeyTable().ids(rows["ship"], reports["site"].astype(np.int32))
+        newest = rows.take(len(ships) - 1 - np.unique(ships[::-1], return_index=True)[1])
+        out.add(SHIPS.name, newest.filter(newest["ship"].is_valid()))
 
     def _refuse(self, reports: Rows, out: Results) -> None:
         def detail(rules: Sequence[str]) -> str:
@@ -142,5 +122,5 @@ class Findings:
                 "cannot. Narrow the rule or its limits, or raise lift.max_waiting."
             )
 
-        records = self._records(self._engine.ask(reports["ref"], mc.EVERY, mc.NEWEST))
-        out.reject(records, "too_many_waiting", [detail(self._nodes[step].rules) for step in reports["step"]])
+        details = {step: detail(self._nodes[step].rules) for step in np.unique(reports["step"])}
+        out.reject(self._last_records(reports), "too_many_waiting", [details[step] for step in reports["step"]])

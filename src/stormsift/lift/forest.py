@@ -13,7 +13,7 @@ from stormsift.lift import machine as mc
 from stormsift.lift.conditions import check, field_name, fields_read
 from stormsift.lift.nodes import Forest, Node, Operand, Step
 from stormsift.lift.planner import Planner, Scope, unwrap
-from stormsift.lift.syntax import Event, Expr, Mistake, Place, Rule, hint, parse
+from stormsift.lift.syntax import Event, Expr, Mistake, Place, Rule, hint, parse, written_conditions
 from stormsift.lift.tables import STATIONS
 from stormsift.lift.terms import NAME, Bound, Term
 
@@ -45,6 +45,11 @@ def forest_of(references: References) -> Forest:
     return compile_rules(rules["text"][0].as_py(), rules[SOURCE][0].as_py())
 
 
+def require_rule(forest: Forest, name: str, origin: str = "") -> None:
+    if name not in forest.rules:
+        raise UsageError(f"{origin}There is no rule {name}.{hint(name, forest.rules)}")
+
+
 def _either(conditions: list[Expr | None]) -> Expr | None:
     given = tuple(condition for condition in conditions if condition)
     return Expr("or", given) if len(given) > 1 else given[0] if given else None
@@ -52,7 +57,6 @@ def _either(conditions: list[Expr | None]) -> Expr | None:
 
 class _Grower:
     def __init__(self, text: str) -> None:
-        self._lines = text.split("\n")
         self._statements: dict[str, Event | Rule] = {}
         self._events: dict[str, tuple[Expr | None, Expr | None]] = {}
         self._nodes: dict[str, Node] = {}
@@ -64,6 +68,7 @@ class _Grower:
             if earlier := self._statements.get(statement.name):
                 raise Mistake(statement.place, f"{statement.name} is already defined on line {earlier.place.line}.")
             self._statements[statement.name] = statement
+        self._sources = written_conditions(text, list(self._statements.values()))
 
     def forest(self) -> Forest:
         for statement in self._statements.values():
@@ -126,7 +131,7 @@ class _Grower:
         for condition in filter(None, (real, listed)):
             self._note_fields(condition)
         text = " or ".join(term.name for term in terms)
-        source = "\n".join(self._source(term.name) for term in terms)
+        source = " or ".join(self._sources[term.name] for term in terms)
         return self.add(Node(mc.LEAF, digest(real, listed), text, single=True, real=real, listed=listed, source=source))
 
     def _rule(self, rule: Rule) -> Node:
@@ -145,8 +150,7 @@ class _Grower:
         # Its name alone names its state, so an open alert outlasts a change of thresholds.
         node = Node(mc.RULE, digest("rule", rule.name, per), rule.name, per, action=rule.action)
         node.stations = self._check_action(rule, bound)
-        node.source = self._source(rule.name)
-        node.steps = [Step("once per", hi=rule.once), Step("until", least=bool(rule.until))]
+        node.steps = [Step("once per", hi=rule.once), Step("until")]
         node.operands = [self._root(bound.root, Scope(per, clauses=tuple(clauses)), mc.MATCH, node.steps[0])]
         node.lag, node.single = node.operands[0].source.lag, node.operands[0].source.single
         node.steps[0].life = rule.once + node.lag
@@ -174,18 +178,6 @@ class _Grower:
         if text not in ("up", "down") or not all(stations):
             raise Mistake(place, f'A passage is "up" or "down", and has steps called {", ".join(STATIONS)}.')
         return tuple(bound.label(station) for station in stations if station)
-
-    def _source(self, name: str) -> str:
-        """The statement's lines, without the comments that lead up to the next."""
-        first = self._statements[name].place.line
-        lines = self._lines[first - 1 : first]
-        for line in self._lines[first : first + 100]:
-            if line.split(maxsplit=1)[:1] in (["event"], ["rule"]):
-                break
-            lines.append(line)
-        while not lines[-1].strip() or lines[-1].lstrip().startswith("#"):
-            lines.pop()
-        return "\n".join(lines)
 
 
 def occurrences_at_once(nodes: list[Node]) -> dict[Node, int]:

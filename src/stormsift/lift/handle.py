@@ -1,6 +1,6 @@
 """Lets the kernel's parts share one pointer to the `Machine`.
 
-Numba passes a tuple of arrays as all its words, some 170 here, on every call. That is slow to run, and slower to compile.
+Numba passes a tuple of arrays as all its words, some 170 here, on every call. That is slow to run and to compile.
 """
 
 from collections.abc import Callable
@@ -36,6 +36,10 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 
 
 def _load_field(context: Any, builder: Any, handle: _Handle, pointer: Any, name: str) -> Any:
+    # Nothing writes through it, so LLVM may keep the arrays' addresses in registers across stores.
+    for argument in builder.function.args:
+        if argument.name == "arg.m":
+            argument.add_attribute("noalias")
     return builder.load(cgutils.gep_inbounds(builder, pointer, 0, handle.target.fields.index(name)))
 
 

@@ -125,7 +125,7 @@ def match(m: Machine, quiet: int, key: int, x: Occurrence) -> None:
     report(m, mc.MATCHED, quiet, key, x, NOTHING)
     if row["hi"]:
         _remember(m, quiet, key, x, clearing_time(m, quiet))
-    if m.steps[quiet + 1]["least"]:
+    if m.steps[quiet + 1]["queue"]:
         _remember(m, quiet + 1, key, x, FOREVER)
     emit(m, row["node"], key, Occurrence(x.start, x.end, x.first, x.last, x.ref & (INDEX | CELL) | SEALED))
 

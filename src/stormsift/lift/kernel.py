@@ -1,9 +1,9 @@
 """The kernels that Python calls: one finds the leaves that each record reaches, and one runs the forest."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stormsift.engine.columns import Int32s, Int64s, Rows
-from stormsift.engine.jit import kernel
+from stormsift.engine.jit import kernel, prefetch
 from stormsift.lift import machine as mc
 from stormsift.lift.agenda import emit, schedule
 from stormsift.lift.cells import evaluate, holds, newest, walk
@@ -26,6 +26,8 @@ from stormsift.lift.waits import (
     trace,
     write,
 )
+
+_AHEAD = 8
 
 
 class Index(NamedTuple):
@@ -87,9 +89,11 @@ def _deliver(m: Machine, entry: int) -> None:
             registers["unkeyed"] += registers["unkeyed_at"] != registers["moment"]
             registers["unkeyed_at"] = registers["moment"]
             return
-    if (role == mc.CANCEL or role == mc.UNTIL) and not oldest(m, step, key):
-        return
     x = Occurrence(emitted["start"], emitted["end"], emitted["first"], emitted["last"], ref | operand["labels"])
+    if operand["needs"] and not m.queues[operand["needs"] & INDEX, key & INDEX]:
+        if role == mc.TAKE:
+            trace(m, mc.UNWANTED, step, key, x, NOTHING)
+        return
     if x.end - x.start > operand["span"] or not holds(m, operand["filter"], x.ref):
         trace(m, mc.TOO_LONG if x.end - x.start > operand["span"] else mc.FILTERED, step, key, x, NOTHING)
         return
@@ -141,6 +145,20 @@ def _fire(m: Machine, site: int) -> None:
     set_soonest(m, site, step, m.waits[timers["head"]]["due"] if timers["head"] else FOREVER)
 
 
+@small
+def _look_ahead(m: Machine, hit: Any, base: int, soon: bool) -> None:
+    """Bring what a coming hit will touch into the cache: first the head of its key's queue, and then that wait."""
+    leaf = m.nodes[hit["leaf"] & INDEX]
+    if leaf["likely_queue"]:
+        queue = m.queues[leaf["likely_queue"] & INDEX]
+        key = int(m.values[leaf["likely_key"] & INDEX, (base + hit["row"]) & INDEX])
+        if not soon:
+            prefetch(queue, key)
+        elif key >= 0:
+            prefetch(m.waits, queue[key])
+            prefetch(m.waits, queue[key] + 1)
+
+
 @kernel
 def run(machine: Machine, hits: Rows, at: int, base: int, times: Int64s, sites: Int32s) -> int:
     """Take records, and the pseudo events before each, from one hit on. Returns the hit at which room ran out.
@@ -164,6 +182,9 @@ def run(machine: Machine, hits: Rows, at: int, base: int, times: Int64s, sites: 
             _fire(m, site)
         else:
             registers["now"] = time
+            if hits[at & INDEX]["leaf"] >= 0 and at + _AHEAD < len(hits):
+                _look_ahead(m, hits[(at + _AHEAD) & INDEX], base, False)
+                _look_ahead(m, hits[(at + _AHEAD // 2) & INDEX], base, True)
             write(machine.emitted[0], Occurrence(time, time, moment, moment, base + row))
             while at < len(hits) and hits[at & INDEX]["row"] == row:
                 if hits[at & INDEX]["leaf"] >= 0:

@@ -7,13 +7,23 @@ import pyarrow.compute as pc
 from stormsift.decode.shape import ARROW_TYPES, LINE, SOURCE
 from stormsift.engine.columns import Floats, Int32s, Int64s, grown, micros, numbers
 from stormsift.engine.keys import ClockKeys, KeyTable
+from stormsift.lift import spelling
 from stormsift.lift.assembler import OTHER_CODE, Column
 from stormsift.lift.program import Program
-from stormsift.lift.records import FROM_TABLE, Sensors, column_of, shape_of
+from stormsift.lift.records import FROM_TABLE, LISTED, Sensors, column_of, shape_of
 
 SEPARATOR = "\0"
 """Between the fields of a key. No text holds it."""
 _SENSOR = Column("key", ("sensor",))
+
+
+def shown_key(keys: pa.Array) -> pa.Array:
+    return pc.replace_substring(keys, SEPARATOR, ", ")
+
+
+def _filled(records: pa.RecordBatch) -> pa.RecordBatch:
+    """Without the columns that are all null."""
+    return records.select([i for i, column in enumerate(records.columns) if column.null_count < len(column)])
 
 
 class Log:
@@ -21,18 +31,24 @@ class Log:
 
     def __init__(self, program: Program, sensors: Sensors, clocks: ClockKeys) -> None:
         fields = [(field.name, ARROW_TYPES[field.kind]) for field in shape_of(program.forest).fields]
-        self.schema = pa.schema([*fields, (SOURCE, pa.string()), (LINE, pa.int64())])
+        self.schema = pa.schema([*fields, (LISTED, pa.string()), (SOURCE, pa.string()), (LINE, pa.int64())])
         self.keys = KeyTable()
         """Scoped by site."""
         self.size = 0
         self.values: Floats = np.zeros((len(program.columns), 0))
         self.served: Int64s = np.zeros((0, -(-len(program.marking) // 64)), np.int64)
+        self.times: Int64s = np.zeros(0, np.int64)
+        self._table_row_of_row: Int32s = np.zeros(0, np.int32)
         self.chunks: list[pa.RecordBatch] = []
+        self._starts = [0]
+        self._texts = [*(column_of(name, as_text=True) for name, text in program.shown.items() if text), LISTED]
+        self._located: list[list[tuple[int, int]]] = []
+        """By chunk: where each of `_texts` lies."""
         self._program, self._sensors, self._clocks = program, sensors, clocks
         self._literals = KeyTable()
         self._literals.ids(pa.array(program.literals, pa.string()))
         self._table_codes = {name: self._literals.find(sensors.columns[name]).astype(float) for name in FROM_TABLE}
-        self._table_row_of_key = np.zeros(0, np.intp)
+        self._table_row_of_key = np.zeros(0, np.int32)
         self._keys_looked_up = 0
         self._table_rows = self._table_row_of_key
         """Of the newest chunk's records."""
@@ -41,19 +57,20 @@ class Log:
     def conform(self, records: pa.RecordBatch) -> pa.RecordBatch:
         """Exactly our columns, with nulls for those that the records lack."""
         given, count = set(records.schema.names), records.num_rows
-        columns = [records[f.name].cast(f.type) if f.name in given else pa.nulls(count, f.type) for f in self.schema]
+        columns = [records[f.name] if f.name in given else pa.nulls(count, f.type) for f in self.schema]
         return pa.record_batch(columns, schema=self.schema)
 
     def append(self, records: pa.RecordBatch, sites: Int32s) -> int:
         """Fill in the columns that events read, and return the first new row."""
         base, self.size = self.size, self.size + records.num_rows
         if self.size > self.values.shape[1]:
-            self._resize(2 * self.size, base)
+            self._resize(max(2 * self.size, 8 * records.num_rows), base)
         self.served[base : self.size] = 0
-        self.chunks.append(records)
+        self.times[base : self.size] = micros(records["time"])
+        self._add_chunk(records)
         self._done = set()
         if self._sensors.size:
-            self._look_up_sensors(sites)
+            self._look_up_sensors(sites, base)
         for column, index in self._program.columns.items():
             values = self.values[index, base : self.size]
             if column.kind == "code":
@@ -64,12 +81,21 @@ class Log:
                 self.fill_keys(column, sites, None)
         return base
 
-    def _resize(self, capacity: int, used: int) -> None:
-        values, served = np.empty((len(self.values), capacity)), np.empty((capacity, self.served.shape[1]), np.int64)
-        values[:, :used], served[:used] = self.values[:, :used], self.served[:used]
-        self.values, self.served = values, served
+    def _add_chunk(self, records: pa.RecordBatch) -> None:
+        given = set(records.schema.names)
+        self.chunks.append(records)
+        self._starts.append(self._starts[-1] + records.num_rows)
+        self._located.append([spelling.located(records[name] if name in given else None) for name in self._texts])
 
-    def _look_up_sensors(self, sites: Int32s) -> None:
+    def _resize(self, capacity: int, used: int) -> None:
+        values = np.empty((len(self.values), capacity))
+        values[:, :used] = self.values[:, :used]
+        self.values = values
+        self.served, self.times, self._table_row_of_row = (
+            grown(each[:used], capacity) for each in (self.served, self.times, self._table_row_of_row)
+        )
+
+    def _look_up_sensors(self, sites: Int32s, base: int) -> None:
         """One hash per record gives both its key and, through that, its row of the table."""
         ids = self.fill_keys(_SENSOR, sites, None)
         if self._keys_looked_up < len(self.keys):
@@ -79,7 +105,7 @@ class Log:
             self._table_row_of_key[new] = self._sensors.rows(site_names, self.keys.names(new))
             self._table_row_of_key[-1] = self._sensors.size  # for a record without a sensor
             self._keys_looked_up = len(self.keys)
-        self._table_rows = self._table_row_of_key.take(ids, mode="wrap")
+        self._table_rows = self._table_row_of_key.take(ids, out=self._table_row_of_row[base : self.size], mode="wrap")
 
     def _text(self, name: str, rows: Int32s | None) -> pa.Array:
         text = self.chunks[-1][column_of(name, as_text=True)]
@@ -100,7 +126,8 @@ class Log:
 
     def _fill_numbers(self, column: Column, values: Floats) -> None:
         name, records = column.fields[0], self.chunks[-1]
-        values[:] = micros(records[name]) if name == "time" else numbers(records[column_of(name, as_text=False)])
+        given = records[column_of(name, as_text=False)]
+        values[:] = np.nan if given.null_count == len(given) else micros(given) if name == "time" else numbers(given)
         if name in FROM_TABLE and self._sensors.size:
             listed = self._sensors.columns[name]
             listed = pc.if_else(pc.match_substring_regex(listed, r"^-?\d+(\.\d+)?$"), listed, None).cast(pa.float64())
@@ -130,20 +157,38 @@ class Log:
 
     def take(self, rows: Int64s) -> pa.RecordBatch:
         """Records by their rows, which are in rising order."""
-        starts = np.cumsum([0, *(chunk.num_rows for chunk in self.chunks)])
-        cuts = np.searchsorted(rows, starts)
+        cuts = np.searchsorted(rows, self._starts)
         parts = [
-            self.conform(self.chunks[i].take(rows[cuts[i] : cuts[i + 1]] - starts[i]))
+            self.conform(_filled(self.chunks[i]).take(rows[cuts[i] : cuts[i + 1]] - self._starts[i]))
             for i in np.flatnonzero(np.diff(cuts))
         ]
         return pa.concat_batches(parts) if parts else pa.RecordBatch.from_pylist([], self.schema)
+
+    def spell(self, sizes: Int64s, rows: Int64s) -> pa.Array:
+        """A JSON array of each of `sizes` rows."""
+        members = []
+        for name, as_text in self._program.shown.items():
+            if as_text:
+                table = self._sensors.columns[name] if name in FROM_TABLE else None
+                members.append(spelling.Member(name, True, self._texts.index(column_of(name, as_text=True)), table))
+                continue
+            values = self.values[self._program.columns[Column("number", (name,))]].take(rows)
+            if (finite := np.isfinite(values)).any():
+                spelled = pa.array(values, mask=None if finite.all() else ~finite).cast(pa.string())
+                members.append(spelling.Member(name, False, -1, spelled))
+        members.append(spelling.Member("listed", False, self._texts.index(LISTED)))
+        texts = np.array(self._located, spelling.TEXT)
+        return spelling.spell(sizes, rows, self.times, self._table_row_of_row, np.array(self._starts), texts, members)
 
     def whole(self, rows: Int64s) -> pa.RecordBatch:
         """`take`, with what the sensors table adds."""
         return self._sensors.fill(self.take(rows))
 
     def keep(self, rows: Int64s) -> None:
-        self.chunks = [self.take(rows)]
+        kept = self.take(rows)
+        self.chunks, self._starts, self._located = [], [0], []
+        self._add_chunk(kept)
         self.values[:, : len(rows)] = self.values.take(rows, axis=1)
-        self.served[: len(rows)] = self.served[rows]
+        for each in (self.served, self.times, self._table_row_of_row):
+            each[: len(rows)] = each[rows]
         self.size = len(rows)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stormsift.engine.columns import Bools, Floats, Int64s, Rows
 
@@ -48,14 +49,19 @@ def _row(wide: str, narrow: str = "") -> np.dtype[Any]:
 INSTRUCTION = np.dtype([*_row("op register column task label yes no").descr, ("lo", "f8"), ("hi", "f8")], align=True)
 NODE = _row(
     "kind first_step last_step first_limit limits_end first_gate gates_end first_user users_end window absence "
+    "likely_queue likely_key "  # for a leaf: a queue that it reaches, or 0, and the column of its keys
     "used"  # the last moment that served it
 )
 OPERAND = _row(
-    "node step role labels span filter where key_column"  # where to find the key, or -1 if the occurrence brings it
+    "node step role labels span filter where "
+    "needs "  # a queue without which it has nothing to do, or 0
+    "key_column"  # where to find the key, or -1 if the occurrence brings it
 )
 STEP = _row(
     "node kind newest "
-    "least lo hi "  # the count and gaps of a run; the length of an absence or `once per`; 1 for an `until`
+    "queue "  # its row of `Machine.queues`, or 0 if nothing waits here
+    "opens "  # it is the first of a chain, and an occurrence is a partial match as it stands
+    "least lo hi "  # the count and gaps of a run; the length of an absence or `once per`
     "span "  # a run sheds members that began longer than this before its end
     "keep "  # a member is of use for this long after its start
     "life "  # nothing waits here for longer after it came
@@ -69,8 +75,11 @@ LIMIT = _row("since to anchor from_start lo hi slack")
 CELL_ROW = _row("left right limit")
 """The records of `left`, then those of `right`. With a `limit`, a marker: `right` is then the time it runs from."""
 _OCCURRENCE = "start end first last ref "
-WAIT = _row(_OCCURRENCE + "deadline due serial", "next previous later sooner step key site run")
-"""In a queue per step and key, and, unless `due` is `FOREVER`, in a list per step and site. Row 0 stands for none."""
+WAIT = _row(_OCCURRENCE + "deadline due serial", "next previous later sooner step key site run size")
+"""In a queue per step and key, and, unless `due` is `FOREVER`, in a list per step and site. Row 0 stands for none.
+
+The first of a queue holds its `size`, and has the last as its `previous`.
+"""
 LIST_HEAD = _row("", "head tail size")
 EMITTED = _row(_OCCURRENCE + "key node")
 PICK = _row(_OCCURRENCE + "begin resume cells")
@@ -110,8 +119,8 @@ class Machine(NamedTuple):
     """By row of the log: a bit for each operator that marks records."""
     cells: Rows
     waits: Rows
-    queues: Rows
-    """By step and key."""
+    queues: NDArray[np.uint32]
+    """By queue and key: the first wait."""
     timers: Rows
     """By site and step. `size` counts all that waits there, with a timer or without."""
     soonest: Int64s

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from stormsift.lift import machine as mc
 from stormsift.lift.machine import FOREVER
@@ -82,13 +83,23 @@ class Node:
     # A leaf: the conditions on real records and on listed sensors. None never holds.
     real: Expr | None = None
     listed: Expr | None = None
+    source: str = ""
+    """Those conditions as written."""
     # A rule.
     action: Action | None = None
     stations: tuple[int, ...] = ()
     """For a passage, the label of each of `tables.STATIONS`."""
-    source: str = ""
 
     @property
+    def tree(self) -> list[Node]:
+        """It and what lies beneath it, down to events and other rules."""
+        found = [self]
+        for node in found:
+            sources = (operand.source for operand in node.operands if node is self or node.kind != mc.RULE)
+            found.extend(source for source in sources if source not in found)
+        return found
+
+    @cached_property
     def lasting(self) -> bool:
         return any(operand.role == mc.UNTIL for operand in self.operands)
 

@@ -245,6 +245,7 @@ class Planner:
         if nots:
             raise Mistake(nots[0].place, _BAD_NOT)
         node.steps = [Step(link.term.spell(), newest=link.newest) for link in links]
+        node.steps[-1].newest = False  # nothing waits there
         pairs = self._place_clauses(node, links, scope)
         lags = []
         for index, (link, step) in enumerate(zip(links, node.steps, strict=True)):

@@ -8,14 +8,17 @@ import numpy as np
 
 from stormsift.engine.columns import Floats, Rows
 from stormsift.lift import machine as mc
-from stormsift.lift.assembler import Assembler, Column, with_constants
+from stormsift.lift.assembler import OTHER_CODE, Assembler, Column, with_constants
 from stormsift.lift.conditions import NUMBER_FIELD, TEXT_FIELD
 from stormsift.lift.forest import occurrences_at_once
 from stormsift.lift.kernel import Index
 from stormsift.lift.nodes import Forest, Node, Operand, Step
+from stormsift.lift.records import shown_fields
 from stormsift.lift.syntax import Expr
 
 KEY_BITS = 62
+_FEW_LITERALS = 64
+"""Up to this many, a leaf such as `type != "ship"` is filed under each that it accepts."""
 Guard = tuple[Column, frozenset[Any]]
 """A field that must equal one of these literals."""
 
@@ -46,6 +49,15 @@ def _compared_text(conditions: tuple[Expr | None, ...]) -> set[Column]:
     return {Column("key", (side.value,)) for pair in pairs if pair[0].op == pair[1].op == TEXT_FIELD for side in pair}
 
 
+def _holds(node: Node, step: Step) -> bool:
+    """Whether anything ever waits at the step."""
+    if node.kind == mc.RULE:
+        return bool(step.hi if step is node.steps[0] else node.lasting)
+    if node.kind == mc.CHAIN and step is node.steps[-1]:
+        return step.kind != mc.ONE or node.absence > mc.BEFORE
+    return node.kind != mc.OR
+
+
 class Program:
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
@@ -55,6 +67,7 @@ class Program:
         self._node_ids = {node: i for i, node in enumerate(forest.nodes)}
         self._step_ids = {step: i for i, (_, step) in enumerate(self.step_list)}
         self._marks = {node: i for i, node in enumerate(self.marking)}
+        self._queues = {step: i for i, step in enumerate((s for n, s in self.step_list if _holds(n, s)), 1)}
         self._assembler = Assembler()
         self._lay_out()
         self._needs = self._keys_needed()
@@ -66,12 +79,18 @@ class Program:
         """The numbers that leaves are indexed by, in order."""
         self.listed_index = self._index([(leaf, leaf.listed) for leaf in leaves if leaf.listed], indexed=False)
         self.index = self._index([(leaf, leaf.real) for leaf in leaves if leaf.real], indexed=True)
+        self.shown = shown_fields(forest)
+        for name in (name for name, as_text in self.shown.items() if not as_text):
+            self._assembler.column(Column("number", (name,)))
         self.code, self.columns = self._assembler.code(), self._assembler.columns
         self.literals = list(self._assembler.literals)
 
         most = occurrences_at_once(forest.nodes)
         self.burst = 3 * sum(most[operand.source] for node in forest.nodes for operand in node.operands) + 4
         self.cell_burst = self.burst * max(len(node.steps) + len(node.limits) + 1 for node in forest.nodes)
+
+    def step_number(self, step: Step) -> int:
+        return self._step_ids[step]
 
     def _lay_out(self) -> None:
         operands: list[dict[str, int]] = []
@@ -94,6 +113,9 @@ class Program:
             gates += [self._step_ids[step] for step in node.gates]
             all_users += users[node]
             row |= {"limits_end": len(limits), "gates_end": len(gates), "users_end": len(all_users)}
+            keyed = [operands[user] for user in users[node] if node.kind == mc.LEAF]
+            likely = [(o["needs"] or self._queues.get(self.step_list[o["step"]][1], 0), o["key_column"]) for o in keyed]
+            row["likely_queue"], row["likely_key"] = likely[0] if likely else (0, 0)
             nodes.append(vars(node) | row | {"first_step": first, "last_step": first + len(node.steps) - 1, "used": 0})
         self.nodes, self.operands = _table(mc.NODE, nodes), _table(mc.OPERAND, operands)
         self.steps = _table(mc.STEP, [self._step(node, step) for node, step in self.step_list])
@@ -102,19 +124,27 @@ class Program:
 
     def _operand(self, node: Node, operand: Operand) -> dict[str, int]:
         brings_key = operand.source.kind != mc.LEAF and operand.source.per == node.per
+        needed = operand.step if operand.role in (mc.CANCEL, mc.UNTIL) else None
+        if operand.role == mc.TAKE and node.kind == mc.CHAIN and (place := node.steps.index(operand.step)):
+            needed = node.steps[place - 1]
         return vars(operand) | {
             "node": self._node_ids[node],
             "step": self._step_ids[operand.step],
             "filter": self._assembler.compile(operand.filter),
             "where": self._assembler.compile(operand.where),
+            "needs": self._queues[needed] if needed else 0,
             "key_column": -1 if brings_key else self._assembler.column(Column("key", node.per)),
         }
 
     def _step(self, node: Node, step: Step) -> dict[str, int]:
         positive = step in node.steps
         closes = step.kind == mc.RUN and len(node.steps) == 1
+        marked = any(limit.since == 0 and not limit.from_start and limit.to > 1 for limit in node.limits)
+        plain_start = not (node.absence or step.where or marked)
         return vars(step) | {
             "node": self._node_ids[node],
+            "queue": self._queues.get(step, 0),
+            "opens": step is node.steps[0] and node.kind == mc.CHAIN and step.kind == mc.ONE and plain_start,
             "acts": positive and (closes or node.absence > mc.BEFORE),
             "mark": self._marks.get(node, -1) if positive else -1,
             "plain": not node.marks and all(o.source.single for o in node.operands if o.step is step),
@@ -144,21 +174,27 @@ class Program:
         numbers = sorted({n for guard in chosen.values() if guard and guard[0].kind == "choice" for n in guard[1]})
         self.choices = np.array(numbers, np.float64)
         codes = {**self._assembler.literals, **{number: code for code, number in enumerate(numbers)}}
-        filed: dict[int, list[tuple[int, Node]]] = defaultdict(list)
+        filed: dict[int, list[tuple[int, Node, int]]] = defaultdict(list)
+        texts = {index for column, index in self._assembler.columns.items() if column.kind == "code"}
         for leaf, guard in chosen.items():
+            column = self._assembler.first_column(entries[leaf])
             if guard:
-                filed[self._assembler.column(guard[0])] += [(codes[each] + 1, leaf) for each in guard[1]]
+                column, places = self._assembler.column(guard[0]), [codes[each] for each in guard[1]]
+            elif indexed and column is not None and column in texts and len(codes) <= _FEW_LITERALS:
+                places = [OTHER_CODE, *self._assembler.literals.values()]
             else:
-                filed[-1].append((0, leaf))
+                column, places = -1, [OTHER_CODE]
+            rests = ((code + 1, leaf, self._assembler.given(entries[leaf], column, code)) for code in places)
+            filed[column] += [rest for rest in rests if rest[2] != mc.REJECT]
         bits = {column: 1 << i % KEY_BITS for i, column in enumerate(self.late_keys)}
         starts = np.zeros((len(filed), len(codes) + 2), np.int64)
         candidates: list[tuple[int, int, int]] = []
-        for i, pairs in enumerate(filed.values()):
-            pairs.sort(key=lambda pair: pair[0])
-            starts[i] = len(candidates) + np.searchsorted([code for code, _ in pairs], np.arange(starts.shape[1]))
-            for _, leaf in pairs:
+        for i, rows in enumerate(filed.values()):
+            rows.sort(key=lambda row: row[0])
+            starts[i] = len(candidates) + np.searchsorted([row[0] for row in rows], np.arange(starts.shape[1]))
+            for _, leaf, entry in rows:
                 needs = sum({bits.get(column, 0) for column in self._needs[leaf]})
-                candidates.append((self._node_ids[leaf], entries[leaf], needs))
+                candidates.append((self._node_ids[leaf], entry, needs))
         return Index(np.array(list(filed), np.int64), starts, np.array(candidates, np.int64).reshape(-1, 3))
 
 

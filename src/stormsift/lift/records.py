@@ -12,10 +12,11 @@ from stormsift.lift.nodes import Forest
 
 DEFAULT_SITE = "default"
 FROM_TABLE = ("group", "type")
-IS_LISTED = "listed sensor"
-"""The `SOURCE` of the pseudo record that stands for a row of the sensors table."""
+LISTED = "_listed"
+"""A column that is "true" in the pseudo record that stands for a row of the sensors table."""
+_ALIASES = {"sensor": ("sensor_id", "device_id", "传感器", "传感器编号"), "object": ("object_id",)}
 SENSOR_FIELDS = (
-    Field("sensor", "text", required=True, aliases=("sensor_id", "id")),
+    Field("sensor", "text", required=True, aliases=(*_ALIASES["sensor"], "id")),
     Field("group", "text"),
     Field("type", "text"),
     Field("site", "text"),
@@ -42,18 +43,19 @@ def shape_of(forest: Forest) -> Shape:
             if True in as_text:
                 fields.append(Field(column_of(name, as_text=True), "text", reads=name))
         elif name != "time":
-            fields.append(Field(name, "text", default=DEFAULT_SITE if name == "site" else None))
+            aliases = tuple(alias for alias in _ALIASES.get(name, ()) if alias not in forest.fields)
+            fields.append(Field(name, "text", aliases=aliases, default=DEFAULT_SITE if name == "site" else None))
             if False in as_text:
                 fields.append(Field(column_of(name, as_text=False), "number", lenient=True, reads=name))
     return Shape(tuple(fields), rest="forwarded")
 
 
-def shown_columns(forest: Forest) -> dict[str, str]:
-    """For each field that a match shows, its column."""
+def shown_fields(forest: Forest) -> dict[str, bool]:
+    """The fields that a match shows beside the time, and whether as text."""
     return {
-        name: column_of(name, as_text=True in as_text if as_text else name != "value")
+        name: True in as_text if as_text else name != "value"
         for name, as_text in _readings(forest).items()
-        if name != "site"
+        if name not in ("site", "time")
     }
 
 

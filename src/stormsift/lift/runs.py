@@ -12,6 +12,7 @@ from stormsift.lift.waits import (
     following,
     hold,
     is_live,
+    latest,
     oldest,
     read,
     release,
@@ -24,7 +25,7 @@ from stormsift.lift.waits import (
 def collect(m: Machine, step: int, key: int, x: Occurrence, floor: int) -> bool:
     """Add a member, unless it comes too soon after the last, and shed those that it leaves too far behind."""
     row = m.steps[step]
-    tail = m.waits[m.queues[step, key]["tail"]]
+    tail = m.waits[latest(m, step, key)]
     run, continues, due = 0, False, clearing_time(m, step)
     if row["kind"] == mc.RUN:
         due = x.end + row["life"] + 1 - row["acts"]
@@ -98,6 +99,6 @@ def complete_run(m: Machine, step: int, key: int, floor: int) -> bool:
             trace(m, mc.OCCURRED, step, key, read(pick), NOTHING)
             emit(m, row["node"], key, read(pick))
             return True
-        trace(m, mc.FAILED_WHERE, step, key, read(m.waits[m.queues[step, key]["tail"]]), NOTHING)
+        trace(m, mc.FAILED_WHERE, step, key, read(m.waits[latest(m, step, key)]), NOTHING)
     m.registers[0]["cells"] = pick["cells"]
     return False

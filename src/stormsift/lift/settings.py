@@ -12,6 +12,6 @@ class Settings(PipelineSettings):
     sensors: TableLocation | None = None
     """A table of `sensor`, `group`, `type` and, optionally, `site`. It fills in what a record leaves out."""
     order_expiry: Duration = duration("30s")
-    """How long after its match an order may still be published."""
+    """How long after its match became known an order may still be published."""
     max_waiting: int = Field(default=1_000_000, ge=1, le=100_000_000)
-    """The most that one operator of a rule keeps waiting at one site. A record past it goes to `rejects`."""
+    """The most partial matches at one step of a rule, at one site. A record past it goes to `rejects`."""

@@ -12,6 +12,7 @@ from stormsift.settings.types import HOUR, MINUTE, SECOND
 READ_EVERY = 15 * SECOND
 _LOST, _DOUBLED = 0.1, 0.05
 _LONGEST_TRIP = 62 * MINUTE
+_LAST_SCENE = 18 * MINUTE
 
 
 class Reads(NamedTuple):
@@ -28,7 +29,7 @@ class Traffic:
         self._site, self._random = site, random
         self._stays: list[tuple[Int64s, int, str]] = []
         free, inside, up, number = start + MINUTE, start, bool(random.integers(2)), 0
-        while free + _LONGEST_TRIP < end:
+        while free + _LONGEST_TRIP + _LAST_SCENE < end:
             ship, queued = f"ship-{100 + number % 40}", number == 1 or (number > 1 and random.random() < 0.5)
             if number == 0:
                 free = self._never_arrives(free, end)
@@ -40,6 +41,8 @@ class Traffic:
             self._plant("ship_called", "", max(arrives, free + 4 * MINUTE), enters)
             inside, free = enters, self._passage(ship, up, arrives, enters)
             up, number = not up, number + 1
+        if number:
+            self._last_scene(up, free + 6 * MINUTE, end)
 
     def _minutes(self, least: float, most: float) -> int:
         return round(self._random.uniform(least, most) * 60) * SECOND
@@ -74,6 +77,16 @@ class Traffic:
             if start + wait < end:
                 self._plant(what, "ship-099", start + wait, start + wait + READ_EVERY)
         return start
+
+    def _last_scene(self, up: bool, arrives: int, end: int) -> None:
+        """The records end with one ship in the chamber, and another waiting on the far side."""
+        (channel, dock), enters = (0, 1) if up else (4, 3), arrives + 3 * MINUTE
+        self._stay("ship-150", channel, arrives, enters - 3 * SECOND)
+        self._stay("ship-150", dock, enters, end)
+        self._stay("ship-151", 4 - channel, end - 6 * MINUTE, end)
+        self._plant("ship_called", "", arrives, enters)
+        self._plant("ship_entered", "ship-150", enters, enters + READ_EVERY)
+        self._plant("ship_waiting", "ship-151", end - 6 * MINUTE, end)
 
     def reads(self) -> Reads:
         counts = [len(times) for times, _, _ in self._stays]

@@ -17,7 +17,7 @@ from stormsift.simulation import START, write_csv, write_records, write_settings
 SITES = ("east", "west")
 POINTS = 10_000
 _FEWEST_POINTS = 40
-_FEWEST_ROUNDS = 200
+_FEWEST_ROUNDS = 220
 """Minutes: enough for three passages, and for a ship to be overdue. With few records, there are fewer points."""
 _SHIP_READS_A_ROUND = 8
 _GROUP = 16

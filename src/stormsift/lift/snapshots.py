@@ -74,8 +74,8 @@ def load(engine: Engine, clocks: ClockKeys, state: State) -> None:
     """Fill a new engine. Waits at steps that it does not have are left out."""
     program, log = engine.program, engine.log
     steps = _numbered(state["waits"]["step"], program.step_names)
-    # The step of an `until` has a `least` of 0 once its rule has lost the `until`.
-    known = (steps >= 0) & (program.steps["least"][steps] > 0)
+    # A rule keeps its steps when it loses its `until` or `once per`, but not their queues.
+    known = (steps >= 0) & (program.steps["queue"][steps] > 0)
     saved, cells, records, served = state["waits"].filter(known), state["cells"], state["records"], state["served"]
     wait_sites, cell_sites, row_sites = clocks.ids(saved), clocks.ids(cells), clocks.ids(records)
     find_row, find_cell = _Finder(records, row_sites), _Finder(cells, cell_sites)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
@@ -232,3 +234,15 @@ def parse(text: str) -> tuple[Event | Rule, ...]:
         else:
             found = f"Unexpected {str(error.token)!r}."
         raise Mistake(place, found + _expected(error)) from error
+
+
+def written_conditions(text: str, statements: Sequence[Event | Rule]) -> dict[str, str]:
+    """Each event's condition on one line, without comments."""
+    lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    names = [lines[each.place.line - 1] + each.place.column - 1 for each in statements]
+    written = {}
+    for statement, start, end in zip(statements, names, [*names[1:], None], strict=False):
+        bare = re.sub(r'("(?:\\.|[^"\\])*"|`[^`]*`)|(?:\s|#.*)+', lambda found: found[1] or " ", text[start:end])
+        condition = bare.partition("=")[2].strip()
+        written[statement.name] = re.sub(" ?(event|rule)$", "", condition) if end else condition
+    return written

@@ -84,7 +84,9 @@ ORDERS = Table(
         _KEY,
         Column("command", "text", "The text after `order`."),
         Column("time", "timestamptz", "The match's end."),
-        Column("expires_at", "timestamptz", "`time` plus `order_expiry`. It is never published after this."),
+        Column(
+            "expires_at", "timestamptz", "`order_expiry` after the match became known. It is never published later."
+        ),
         _EVENTS,
     ),
     indexes=(("time",),),

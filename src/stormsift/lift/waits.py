@@ -41,8 +41,20 @@ def trace(m: Machine, what: int, step: int, key: int, x: Occurrence, other: int)
 
 @small
 def oldest(m: Machine, step: int, key: int) -> int:
-    index: int = m.queues[step & INDEX, key & INDEX]["head"] & INDEX
+    index: int = m.queues[m.steps[step & INDEX]["queue"] & INDEX, key & INDEX] & INDEX
     return index
+
+
+@small
+def latest(m: Machine, step: int, key: int) -> int:
+    index: int = m.waits[oldest(m, step, key)]["previous"] & INDEX
+    return index
+
+
+@small
+def preceding(m: Machine, index: int) -> int:
+    before: int = m.waits[index & INDEX]["previous"] & INDEX
+    return before if m.waits[before]["next"] else 0
 
 
 @small
@@ -76,21 +88,47 @@ def disarm(m: Machine, wait: Any) -> None:
         wait["due"] = FOREVER
 
 
+@small
+def _begin(m: Machine, index: int, x: Occurrence, deadline: int, due: int) -> None:
+    """Fill in a wait that is in its queue, and set its timer."""
+    wait, registers = m.waits[index & INDEX], m.registers[0]
+    registers["serial"] += 1
+    write(wait, x)
+    wait["deadline"], wait["due"], wait["serial"] = deadline, due, registers["serial"]
+    if due != FOREVER:
+        site, step = wait["site"] & INDEX, wait["step"] & INDEX
+        timers = m.timers[site, step]
+        before, after = timers["tail"] & INDEX, 0
+        while before and m.waits[before]["due"] > due:
+            before, after = m.waits[before]["sooner"] & INDEX, before
+        wait["sooner"], wait["later"] = before, after
+        if after:
+            m.waits[after]["sooner"] = index
+        else:
+            timers["tail"] = index
+        if before:
+            m.waits[before]["later"] = index
+        else:
+            timers["head"] = index
+            if due < m.soonest[site, m.soonest.shape[1] // 2 + step]:
+                set_soonest(m, site, step, due)
+
+
 @part
 def release(m: Machine, index: int) -> int:
     """End a wait, and return the next in its queue."""
     wait, registers = m.waits[index & INDEX], m.registers[0]
-    queue = m.queues[wait["step"], wait["key"]]
+    queue, before = m.steps[wait["step"]]["queue"] & INDEX, wait["previous"]
+    first = m.queues[queue, wait["key"]]
     after: int = wait["next"] & INDEX
-    if wait["previous"]:
-        m.waits[wait["previous"]]["next"] = after
+    if index != first:
+        m.waits[before]["next"] = after
+        m.waits[after if after else first & INDEX]["previous"] = before
+        m.waits[first]["size"] -= 1
     else:
-        queue["head"] = after
-    if after:
-        m.waits[after]["previous"] = wait["previous"]
-    else:
-        queue["tail"] = wait["previous"]
-    queue["size"] -= 1
+        m.queues[queue, wait["key"]] = after
+        if after:
+            m.waits[after]["previous"], m.waits[after]["size"] = before, wait["size"] - 1
     disarm(m, wait)
     m.timers[wait["site"], wait["step"]]["size"] -= 1
     wait["serial"], wait["next"] = 0, registers["free"]
@@ -118,43 +156,24 @@ def enqueue(m: Machine, step: int, key: int, x: Occurrence, deadline: int, due: 
         registers["fresh"] += 1
         index = registers["fresh"] & INDEX
     registers["waiting"] += 1
-    registers["serial"] += 1
-    site, step = registers["site"] & INDEX, step & INDEX
-    wait, queue, timers = m.waits[index], m.queues[step, key & INDEX], m.timers[site, step]
-    write(wait, x)
-    wait["deadline"], wait["due"], wait["serial"] = deadline, due, registers["serial"]
+    site, step, key = registers["site"] & INDEX, step & INDEX, key & INDEX
+    wait, row, first = m.waits[index], m.steps[step], oldest(m, step, key)
     wait["step"], wait["key"], wait["site"], wait["run"] = step, key, site, 0
-    queue["size"] += 1
-    timers["size"] += 1
+    m.timers[site, step]["size"] += 1
 
-    before, after = queue["tail"] & INDEX, 0
-    while before and m.steps[step]["kind"] == mc.ONE and m.waits[before]["first"] > x.first:
-        before, after = m.waits[before]["previous"] & INDEX, before
-    wait["previous"], wait["next"] = before, after
+    last, size = m.waits[first]["previous"] & INDEX, m.waits[first]["size"] + 1
+    before, after = last, 0
+    while before and row["kind"] == mc.ONE and m.waits[before]["first"] > x.first:
+        before, after = preceding(m, before), before
+    wait["next"] = after
     if before:
-        m.waits[before]["next"] = index
+        m.waits[before]["next"], wait["previous"] = index, before
     else:
-        queue["head"] = index
-    if after:
-        m.waits[after]["previous"] = index
-    else:
-        queue["tail"] = index
-
-    if due != FOREVER:
-        before, after = timers["tail"] & INDEX, 0
-        while before and m.waits[before]["due"] > due:
-            before, after = m.waits[before]["sooner"] & INDEX, before
-        wait["sooner"], wait["later"] = before, after
-        if after:
-            m.waits[after]["sooner"] = index
-        else:
-            timers["tail"] = index
-        if before:
-            m.waits[before]["later"] = index
-        else:
-            timers["head"] = index
-            if due < m.soonest[site, m.soonest.shape[1] // 2 + step]:
-                set_soonest(m, site, step, due)
+        m.queues[row["queue"] & INDEX, key] = first = index
+        wait["previous"] = last
+    m.waits[after if after else first]["previous"] = index
+    m.waits[first]["size"] = size
+    _begin(m, index, x, deadline, due)
     return index
 
 
@@ -162,13 +181,18 @@ def enqueue(m: Machine, step: int, key: int, x: Occurrence, deadline: int, due: 
 def hold(m: Machine, step: int, key: int, x: Occurrence, deadline: int, due: int) -> int:
     """Let an occurrence wait, and return its row, or 0 if the step is full."""
     registers, row = m.registers[0], m.steps[step & INDEX]
-    if row["newest"] and row["kind"] == mc.ONE and oldest(m, step, key):
-        drop(m, oldest(m, step, key), mc.REPLACED, x.ref)
-    if m.timers[registers["site"] & INDEX, step & INDEX]["size"] >= registers["max_waiting"]:
+    replaced = oldest(m, step, key) if row["newest"] and row["kind"] == mc.ONE else 0
+    if replaced:
+        trace(m, mc.REPLACED, step, key, read(m.waits[replaced & INDEX]), x.ref)
+    elif m.timers[registers["site"] & INDEX, step & INDEX]["size"] >= registers["max_waiting"]:
         report(m, mc.REFUSED, step, key, x, NOTHING)
         return 0
     trace(m, mc.WAITING, step, key, x, min(deadline, due))
-    return enqueue(m, step, key, x, deadline, due)
+    if not replaced:
+        return enqueue(m, step, key, x, deadline, due)
+    disarm(m, m.waits[replaced & INDEX])
+    _begin(m, replaced, x, deadline, due)
+    return replaced
 
 
 @small
