@@ -7,6 +7,7 @@ import pytest
 
 from stormsift import pipelines
 from stormsift.delivery import deployment
+from stormsift.delivery.feeder import WINDOW
 from stormsift.delivery.inbox import Inbox
 from stormsift.delivery.sink import Sink
 from stormsift.errors import UsageError
@@ -131,3 +132,17 @@ def test_the_inbox_and_the_message_ids_stay_bounded(cases, postgres_url):
     assert world.store.value("SELECT count(*) FROM delivery_messages") == 0
     assert world.store.value("SELECT min(step) FROM delivery_inbox") > world.inbox.head().step / 2
     assert world.store.value("SELECT count(DISTINCT step) FROM snapshots") <= 2
+
+
+def test_a_flood_waits_in_the_broker_while_the_sink_is_slow(cases, postgres_url):
+    world = cases("rfid").world(postgres_url, 0, trouble=0)
+    queue, [(spout, _)] = world.queues[QUEUES[0]], world.tasks["spout", QUEUES[0]]
+    for number, line in enumerate(cases("rfid").lines[:200]):
+        queue.put(f"message {number}", line)
+    for _ in range(100):
+        world.now += 0.1
+        spout.turn(0)
+    assert world.inbox.head().step == WINDOW
+    assert len(queue.messages) > 180
+    world.drain()
+    assert world.inbox.head().messages == 200

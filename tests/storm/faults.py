@@ -64,6 +64,8 @@ class Saboteur:
     def _take_away(self, service, seconds):
         self.cluster.kill(service)
         time.sleep(seconds)
+        if service == "mongo":
+            self._await_results("MongoDB's death, while it is still away")
         self.cluster.start(service)
 
     def _freeze(self, worker):

@@ -22,7 +22,7 @@ SECONDS_A_FAULT = 25
 def pytest_generate_tests(metafunc):
     if "kinds" not in metafunc.fixturenames:
         return
-    plans = {"plates": ["detector", "postgres", "activemq"]}
+    plans = {"telemetry": ["detector", "postgres", "activemq", "mongo"]}
     if total := metafunc.config.getoption("--faults"):
         kills, each = cycle(KILLS), math.ceil(total / len(pipelines.NAMES))
         plans = {name: [*islice(kills, max(each - 1, 0)), FROZEN] for name in pipelines.NAMES}
