@@ -70,3 +70,14 @@ def from_file(folder, content, shape=SIGHTINGS, name="room.csv", **settings):
 def from_messages(outgoing, shape=SIGHTINGS, **settings):
     messages = [message(body, headers=headers) for body, headers in outgoing]
     return result([Decoder(shape, InputSettings(**settings)).read_messages(messages)])
+
+
+def mutated(rng, seeds):
+    data = bytearray(rng.choice(seeds))
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randrange(1, len(data) + 1)
+        piece = rng.choice(
+            [b"", bytes([rng.randrange(256)]), bytes([rng.choice(b'{}[]",:\\ue-+.01 ')]), data[start - 1 :][:6]]
+        )
+        data[start : start + rng.randint(0, 2)] = piece
+    return bytes(data)

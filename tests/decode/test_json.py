@@ -12,7 +12,7 @@ from stormsift.decode.decoder import Decoder
 from stormsift.decode.settings import InputSettings
 from stormsift.decode.shape import Field, Shape
 from stormsift.errors import InputError
-from tests.decode.helpers import READINGS, SIGHTINGS, at, from_file, from_message, message, result
+from tests.decode.helpers import READINGS, SIGHTINGS, at, from_file, from_message, message, mutated, result
 
 T = "2024-03-01T08:15:00Z"
 RECORDS = [{"plate": f"京A{n}", "camera": "007", "time": T, "speed": n / 4} for n in range(3)]
@@ -65,6 +65,10 @@ def test_layouts_give_the_same_records_in_files_and_messages(tmp_path, text, lin
 def test_a_bad_line_costs_only_itself(tmp_path, bad, reason):
     found = from_file(tmp_path, b"\n".join([LINES[0].encode(), bad, *map(str.encode, LINES[1:])]))
     assert (found.rows, found.lines, found.reasons) == (ROWS, [1, 3, 4], [(reason, 2)])
+
+
+def test_comment_lines_are_skipped(tmp_path):
+    assert from_file(tmp_path, "\n".join(["# exported", LINES[0], "// later", *LINES[1:]])) == (ROWS, [2, 4, 5], [], 2)
 
 
 def test_a_bad_indented_record_is_one_reject(tmp_path):
@@ -143,17 +147,6 @@ def test_values_agree_with_the_standard_parser(records, escape):
     found = from_message(text, LOOSE)
     composed = [(normalize("NFC", a), b, normalize("NFC", d)) for a, b, d in found.rows]
     assert (composed, found.rejects) == ([(normalize("NFC", a), b, normalize("NFC", a)) for a, b, _ in records], [])
-
-
-def mutated(rng, seeds):
-    data = bytearray(rng.choice(seeds))
-    for _ in range(rng.randint(1, 3)):
-        start = rng.randrange(1, len(data) + 1)
-        piece = rng.choice(
-            [b"", bytes([rng.randrange(256)]), bytes([rng.choice(b'{}[]",:\\ue-+.01 ')]), data[start - 1 :][:6]]
-        )
-        data[start : start + rng.randint(0, 2)] = piece
-    return bytes(data)
 
 
 def test_the_grammar_agrees_with_the_standard_parser_on_damaged_records():

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stormsift.decode import csv_input
-from stormsift.decode.references import read_reference
+from stormsift.decode.references import check_keys, read_reference
 from stormsift.decode.settings import InputSettings
 from stormsift.decode.shape import Field, Shape
 from stormsift.errors import InputError, UsageError
@@ -231,3 +231,36 @@ def test_reference_tables(tmp_path):
             read(content)
     stored = read_reference("cameras", pa.table({"camera": [1, 2], "lon": [0.5, None]}), CAMERAS, InputSettings())
     assert stored.select(["camera", "lon"]).to_pydict() == {"camera": ["1", "2"], "lon": [0.5, None]}
+
+
+def test_a_point_among_semicolons_needs_a_witness(tmp_path):
+    text = "plate;time;speed\nA;2024-03-14;1.250\nB;2024-03-14;400\n"
+    with pytest.raises(InputError, match=r"has semicolons.*Set `decimal`"):
+        from_file(tmp_path, text)
+    assert from_file(tmp_path, text, decimal=",").rows[0][-1] == 1250
+    assert from_file(tmp_path, text + "C;2024-03-14;0.5\n").rows[0][-1] == 1.25
+    assert from_file(tmp_path, text.replace(";", ",")).rows[0][-1] == 1.25
+
+
+def test_ids_stay_text_but_a_port_is_its_number(tmp_path):
+    shape = Shape((Field("id", "text", required=True), Field("port", "text", numbered=True)))
+    text = "id;port\n1.0;1.0\n007;2,00\n12E4;３\nMain\u00a0St;1.5\n3.03484E+23;4\n5;left\n"
+    found = from_file(tmp_path, text, shape)
+    assert found.rows == [("1.0", "1"), ("007", "2"), ("12E4", "3"), ("Main St", "1.5"), ("5", "left")]
+    assert found.reasons == [("bad text", 6)]
+    assert "a spreadsheet has rounded" in found.rejects[0]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"fields": {"sped": "kmh"}}, r"`fields\.sped` names no field\. Did you mean `speed`"),
+        ({"fields": {"roads.length": "m"}}, r"`fields\.roads\.length` names no field"),
+        ({"defaults": {"metres": "3"}}, "The fields are plate, camera, time, speed"),
+    ],
+)
+def test_a_key_that_names_no_field_is_refused(settings, cause):
+    tables = {"roads": (Field("metres", "number"),)}
+    check_keys(InputSettings(fields={"plate": "a", "metres": "b", "roads.metres": "c"}), SIGHTINGS, tables)
+    with pytest.raises(UsageError, match=cause):
+        check_keys(InputSettings(**settings), SIGHTINGS, tables)

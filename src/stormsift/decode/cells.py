@@ -40,6 +40,7 @@ ROW = np.dtype(
     MISSING,
     BAD_TEXT,
     LONG_TEXT,
+    ROUNDED_ID,
     NOT_SCALAR,
     BAD_NUMBER,
     UNCLEAR_NUMBER,
@@ -52,7 +53,7 @@ ROW = np.dtype(
     FUTURE,
     NO_METRICS,
     TOO_MANY_METRICS,
-) = range(25)
+) = range(26)
 
 
 @dataclass

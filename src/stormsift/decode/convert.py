@@ -1,12 +1,16 @@
 """Running the kernel over a tape, and handing its output to Arrow."""
 
+import re
+from collections.abc import Callable
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stormsift.decode import assemble as a
+from stormsift.decode import layout as a
+from stormsift.decode import limits
+from stormsift.decode.assemble import assemble
 from stormsift.decode.cells import Tape
 from stormsift.decode.devices import mark_heartbeats
 from stormsift.decode.explain import NO_REJECTS, explain
@@ -16,6 +20,8 @@ from stormsift.decode.shape import Decoded
 from stormsift.engine.columns import Rows
 
 _FEW = 1024
+_FIRST_TEXT = 8 << 20
+_WHOLE = re.compile(r"(\d+)(?:[.,]0+)?(?:[eE]\+0+)?")
 
 
 class Converter:
@@ -26,9 +32,9 @@ class Converter:
         self._nulls = [pa.nulls(_FEW, column.type) for column in schema]
         self._types = schema.types
         self._count = 0
-        self._allocate(_FEW, 4 * a.UNESCAPED_BYTES, _FEW)
+        self._allocate(_FEW, 4 * a.UNESCAPED_BYTES)
 
-    def _allocate(self, records: int, text: int, faults: int) -> None:
+    def _allocate(self, records: int, text: int) -> None:
         integers = np.empty((self._fields, records), np.int64)
         self.out = a.Output(
             offsets=np.zeros((self._fields, records + 1), np.int32),
@@ -38,7 +44,7 @@ class Converter:
             valid=np.empty((self._fields, records), np.uint8),
             sources=np.empty(records, np.int32),
             lines=np.empty(records, np.int64),
-            faults=np.empty(faults, a.FAULT),
+            faults=np.empty(records, a.FAULT),
             local_times=np.empty(records, np.int64),
         )
 
@@ -49,34 +55,38 @@ class Converter:
             mark_heartbeats(tape, plan.tests)
         most = len(tape.rows) + len(tape.cells) * plan.is_wide + 2
         if most > len(self.out.lines):  # pages that are never touched cost nothing
-            self._allocate(most + most // 4, max(self.out.text.shape[1], 16 * most), most + most // 4)
+            self._allocate(most + most // 8, max(self.out.text.shape[1], min(16 * most, _FIRST_TEXT)))
         while True:
             if local_times:
                 self.out.local_times[:] = 0
-            count, faults = a.assemble(tape.data, tape.cells, tape.rows, sources.limits, plan.layout, self.out)
+            count, faults = assemble(tape.data, tape.cells, tape.rows, sources.limits, plan.layout, self.out)
             if count >= 0:
                 self._count = count
                 return self.out.faults[:faults]
-            if self.out.text.shape[1] >= 1 << 30:
-                raise MemoryError("the records hold more than 1 GiB of text")
-            self._allocate(len(self.out.lines), min(4 * self.out.text.shape[1], 1 << 30), len(self.out.faults))
+            if self.out.text.shape[1] >= limits.TEXT_BYTES:
+                raise MemoryError(f"the records hold more than {limits.TEXT_BYTES >> 20} MiB of text")
+            text = min(4 * self.out.text.shape[1], limits.TEXT_BYTES)
+            self._allocate(len(self.out.lines), text)
 
-    def _column(self, place: int, kind: int, nulls: int, may_compose: bool) -> pa.Array:
+    def _column(self, place: int, kind: int, nulls: int, may_compose: bool, numbered: bool) -> pa.Array:
         out, count = self.out, self._count
         valid = pa.py_buffer(np.packbits(out.valid[place, :count], bitorder="little")) if nulls else None
         if kind != a.AS_TEXT:
             values = pa.py_buffer(out.integers[place, :count].copy())
             return pa.Array.from_buffers(self._types[place], count, [valid, values], nulls)
         offsets = out.offsets[place, : count + 1].copy()
-        buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(out.text[place, : offsets[count]].copy())]
+        text = out.text[place, : offsets[count]].copy()
+        buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(text)]
         column = pa.Array.from_buffers(self._types[place], count, buffers, nulls)
-        return _composed(column) if may_compose else column
+        if numbered and (text - np.uint8(ord("0")) > 9).any():
+            return _respelled(column, _whole)
+        return _respelled(column, _composed) if may_compose else column
 
     def decoded(self, plan: Plan, tape: Tape, sources: Sources, faults: Rows) -> Decoded:
         """The result of the last `run`."""
         count, state = self._count, plan.layout.fields[["kind", "nulls", "may_compose"]].tolist()
         columns = [
-            self._column(place, *state[place])
+            self._column(place, *state[place], plan.fields[place].numbered)
             if place in plan.live
             else self._nulls[place].slice(0, count)
             if count <= _FEW
@@ -97,11 +107,18 @@ class Converter:
         return Decoded(records, rejects, skipped, plan.report)
 
 
-def _composed(column: pa.Array) -> pa.Array:
+def _composed(text: str) -> str:
+    return normalize("NFC", text).replace("\u00a0", " ")
+
+
+def _whole(text: str) -> str:
+    found = _WHOLE.fullmatch(normalize("NFKC", text))
+    return found[1] if found else _composed(text)
+
+
+def _respelled(column: pa.Array, spell: Callable[[str], str]) -> pa.Array:
     encoded = pc.dictionary_encode(column)
-    return pa.array([normalize("NFC", text) for text in encoded.dictionary.to_pylist()], pa.string()).take(
-        encoded.indices
-    )
+    return pa.array([spell(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
 
 
 def no_records(schema: pa.Schema, sources: pa.Array) -> pa.RecordBatch:

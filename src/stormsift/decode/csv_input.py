@@ -40,12 +40,14 @@ class _Lines:
 
 class CsvInput:
     def __init__(self, plan: Plan, stream: io.BufferedIOBase, source: str, encoding_setting: str = "encoding") -> None:
+        self._block = BLOCK_BYTES // 16 if plan.rules["is_live"] else BLOCK_BYTES  # a bad message is given up sooner
         self.plan, self._stream, self._source, self._setting = plan, stream, source, encoding_setting
         self._held, self._unfinished, self._line, self._ended = b"", b"", 1, False
         self._read_block()
         self._held = self._held.removeprefix(b"\xef\xbb\xbf")
         head = self._held.split(b"\n", SEARCHED_LINES + 50)[:-1]
         self.header = find_header(plan, [line.decode() + "\n" for line in head])
+        plan.has_semicolons = self.header.separator == ";"
         self._places = choose_columns(plan, self.header.names, source)
         self._pass(self.header.lines, sum(len(line) + 1 for line in head[: self.header.lines]))
         self._spaced_quote = re.compile(re.escape(self.header.separator.encode()) + b' +"')
@@ -59,8 +61,8 @@ class CsvInput:
         while not cut and not self._ended:
             if len(data) > limits.RECORD_BYTES:
                 raise InputError(f"{self._source}:{self._line}: the line goes on past {limits.RECORD_BYTES >> 20} MiB.")
-            block = self._stream.read(BLOCK_BYTES)
-            data, self._ended = data + block, len(block) < BLOCK_BYTES
+            block = self._stream.read(self._block)
+            data, self._ended = data + block, len(block) < self._block
             cut = len(data) if self._ended else (data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1)
         data, self._unfinished = data[:cut], data[cut:]
         if b"\r" in data:

@@ -30,10 +30,15 @@ _CAUSES = {
     c.NO_METRICS: ("missing field", "There is no `metric` with a `value`, and no other numeric column"),
     c.BAD_TEXT: ("bad text", "`{field}` holds a NUL, half a character or bad base64"),
     c.LONG_TEXT: ("too large", "`{field}` may have {longest} bytes"),
+    c.ROUNDED_ID: ("bad text", "`{field}` is {value!r}: a spreadsheet has rounded its digits away. Save it as text"),
     c.NOT_SCALAR: ("bad text", "`{field}` is an object or an array. Reach into it with dots in `fields.{field}`"),
     c.BAD_NUMBER: ("bad number", "`{field}` is {value!r}, which is not a number"),
     c.UNCLEAR_NUMBER: ("ambiguous number", '`{field}` is {value!r}, which reads two ways. Set `decimal` to "." or ","'),
-    c.BAD_TIME: ("bad time", "`{field}` is {value!r}, which is not a date and time such as 2024-03-01 08:15:00"),
+    c.BAD_TIME: (
+        "bad time",
+        "`{field}` is {value!r}, which is not a date and time such as 2024-03-01 08:15:00. If another column holds "
+        "it, name that in `fields.{field}`",
+    ),
     c.ROUNDED_TIME: ("bad time", "`{field}` is {value!r}: a spreadsheet has rounded its digits away"),
     c.UNCLEAR_DATE: (
         "ambiguous date",
@@ -65,6 +70,8 @@ def as_payload(body: bytes, content_type: str = "application/json") -> str:
 
 
 def cause(plan: Plan, tape: c.Tape, fault: int, place: int, cell: int) -> tuple[str, str]:
+    if fault == c.BLANK:
+        return "missing field", "The record has none of the fields. If they have other names, give those in `fields`."
     reason, detail = _CAUSES[fault]
     if place < 0:
         return reason, detail + "."
@@ -95,18 +102,17 @@ def explain(
     plan: Plan, tape: c.Tape, faults: Rows, records: pa.RecordBatch, sources: Sources
 ) -> tuple[pa.RecordBatch, int]:
     """The rejects, and how many rows were skipped."""
-    rejects, skipped = [], 0
-    required = next(
-        (place for place, field in enumerate(plan.fields) if field in plan.lacking(set()) and field.required), -1
-    )
-    for index, fault, place, cell, record in faults.tolist():
-        if fault == c.SKIPPED:
+    rejects, is_skipped = [], faults["fault"] == c.SKIPPED
+    skipped = int(is_skipped.sum())
+    needs_fields = any(field.required for field in plan.lacking(set()))
+    for index, fault, place, cell, record in faults[~is_skipped].tolist():
+        body = tape.original(index)
+        if body is None or (fault == c.BLANK and not needs_fields):
+            continue
+        if fault == c.NOT_OBJECT and body.startswith((b"#", b"//")):
             skipped += 1
             continue
-        body = tape.original(index)
-        if body is None or (fault == c.BLANK and required < 0):
-            continue
-        reason, detail = cause(plan, tape, *((c.MISSING, required, -1) if fault == c.BLANK else (fault, place, cell)))
+        reason, detail = cause(plan, tape, fault, place, cell)
         first, stop, _, _, source, is_damaged, line = tape.rows[index].item()
         if record >= 0:  # the row's other metrics took effect, so only this one may be sent again
             reading = records.slice(record, 1).select([field.name for field in plan.fields]).to_pylist()[0]

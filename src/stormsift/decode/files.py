@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stormsift.decode.assemble import SOURCE
 from stormsift.decode.cells import SOUND, Tape
 from stormsift.decode.convert import Converter
 from stormsift.decode.csv_input import CsvInput
 from stormsift.decode.explain import ENCODING_HINT
 from stormsift.decode.habits import Habits
 from stormsift.decode.json_input import JsonInput
+from stormsift.decode.layout import SOURCE
 from stormsift.decode.plan import Plan, Sources
 from stormsift.decode.shape import Decoded
 from stormsift.decode.streams import file_format, opened

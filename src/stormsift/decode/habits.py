@@ -30,11 +30,8 @@ class Habits:
     def settle(self, tape: c.Tape, faults: Rows) -> bool:
         """Whether something has been learnt, so that the tape must be converted again."""
         rules = self._plan.rules
-        if not rules["mark"] and rules["marks_seen"] == SAW_COMMA | SAW_POINT_OR_THOUSANDS:
-            raise InputError(
-                f"{self._source} has numbers with a decimal comma, and others such as 1.234 that read two ways. "
-                'Set `decimal` to "," if that point marks thousands, or else to ".".'
-            )
+        if not rules["mark"] and rules["marks_seen"] & (SAW_POINT | SAW_POINT_OR_THOUSANDS) == SAW_POINT_OR_THOUSANDS:
+            self._confirm_point()
         kinds = faults["fault"]
         if c.UNCLEAR_DATE in kinds:
             for plan, _, _ in self._survey():
@@ -54,6 +51,18 @@ class Habits:
         else:
             return False
         return True
+
+    def _confirm_point(self) -> None:
+        """1.234 has been read with a decimal point. Beside signs of a decimal comma, another number must show that."""
+        has_commas = self._plan.rules["marks_seen"] & SAW_COMMA
+        if not has_commas and not self._plan.has_semicolons:
+            return
+        if not any(plan.rules["marks_seen"] & SAW_POINT for plan, _, _ in self._survey()):
+            raise InputError(
+                f"{self._source} has {'decimal commas' if has_commas else 'semicolons'}, and numbers such as 1.234 "
+                'that read two ways. Set `decimal` to "," if that point marks thousands, or else to ".".'
+            )
+        self._plan.rules["marks_seen"] |= SAW_POINT
 
     def _refusal(self, tape: c.Tape, fault: Rows) -> InputError:
         row, kind, field, cell, _ = fault.item()

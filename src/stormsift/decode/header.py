@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from stormsift.decode import limits
 from stormsift.decode.plan import Plan
 
 SEPARATORS = ",;\t|"
@@ -41,6 +42,7 @@ def _best_line(plan: Plan, lines: list[str], separators: str) -> tuple[list[str]
         start = comment.end() if comment and line[comment.end() :][:1] not in SEPARATORS else 0
         for separator in [each for each in separators if each in line] or separators[0]:
             names, taken = _split([line[start:], *lines[number + 1 : number + 4]], separator)
+            names = names[: limits.KEYS + 1]  # enough to be refused
             words = [name for name in names if name and not _VALUE.match(name)]
             fed = {use.field for name in names for use in plan.names.uses(name)}
             is_complete = bool(fed) and not any(field.required for field in plan.lacking(fed))

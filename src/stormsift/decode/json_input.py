@@ -76,7 +76,7 @@ class JsonInput:
         """Read on from `place` (source, offset, line), which is kept up to date."""
         most = int(ends[-1]) // 2 + len(ends) + 1
         if most > len(self._cells):  # as much as any input can need: pages that are never touched cost nothing
-            self._cells, self._rows = np.empty(2 * most, CELL), np.empty(2 * most, ROW)
+            self._cells, self._rows = np.empty(most + most // 4, CELL), np.empty(most + most // 4, ROW)
         outcome = s.KEYS_FULL
         while outcome == s.KEYS_FULL:
             outcome, rows, cells, *reached = s.scan(

@@ -1,6 +1,7 @@
 """How large input may be. Past a limit, a record or message is rejected with the limit in its detail."""
 
 MESSAGE_BYTES = 16 << 20
+MESSAGE_RECORDS = 1_000_000
 RECORD_BYTES = 16 << 20
 """One line, or one JSON object. Cameras put whole pictures in theirs."""
 NESTING = 64
@@ -10,6 +11,10 @@ KEY_BYTES = 512
 """A longer key is passed over, as no field or metric can have that name."""
 METRICS = 10_000
 """Per record."""
+REJECTS = 10_000
+"""Per message. One with more bad records is rejected whole, as each reject costs far more than its few bytes."""
+TEXT_BYTES = 128 << 20
+"""Of one field in one block or message, once a record's text is repeated for each of its metrics."""
 NUMBER_BYTES = 400
 QUOTED_LINES = 100
 """The lines that one CSV row may span. A quote left open then costs one row, and not the rest of the file."""

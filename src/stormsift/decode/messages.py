@@ -6,29 +6,30 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import accumulate, groupby
+from itertools import groupby
 from urllib.parse import parse_qsl
 
 import numpy as np
 import pyarrow as pa
 
 from stormsift.decode import limits
-from stormsift.decode.assemble import SOURCE as SOURCE_LIMITS
-from stormsift.decode.cells import Tape
+from stormsift.decode.cells import SKIPPED, Tape
 from stormsift.decode.convert import Converter, joined, no_records
 from stormsift.decode.csv_input import CsvInput
-from stormsift.decode.explain import ENCODING_HINT, as_payload, reject_rows
+from stormsift.decode.explain import ENCODING_HINT, as_payload, cause, reject_rows
 from stormsift.decode.json_input import JsonInput
 from stormsift.decode.lanes import PADDING
+from stormsift.decode.layout import SOURCE as SOURCE_LIMITS
 from stormsift.decode.plan import Plan, Sources
 from stormsift.decode.shape import DECODED_HEADER, DEFAULTS_HEADER, SOURCE, Decoded, Message
-from stormsift.decode.streams import is_utf8
 from stormsift.decode.table_input import ArrowInput
 from stormsift.errors import InputError
 from stormsift.settings.types import HOUR
 
 _END = bytes(PADDING)
 _NO_DEFAULTS: list[dict[str, str]] = [{}]
+_UTF8 = ("utf-8", "utf8")
+_LAST_ARRIVAL = 1 << 62
 _TOPIC_HEADER = "original-destination"
 
 
@@ -79,14 +80,19 @@ class MessageReader:
         plan.rules["is_live"] = True
         return plan
 
-    def _sources(self, messages: Sequence[Message], names: pa.Array) -> Sources:
-        sets, table = {("", ""): 0}, []
-        for _, _, arrival, headers in messages:
-            arrival = arrival if 0 < arrival < 1 << 62 else time.time_ns() // 1000
-            given = headers.get(DEFAULTS_HEADER, ""), headers.get(_TOPIC_HEADER, "") if self._topic else ""
-            table.append((arrival, arrival + HOUR, sets.setdefault(given, len(sets))))
-        defaults = [self._defaults(*given) for given in sets] if len(sets) > 1 else _NO_DEFAULTS
-        return Sources(names, np.array(table, SOURCE_LIMITS), defaults)
+    def _sources(self, ids: Sequence[str], arrivals: Sequence[int], headers: Sequence[dict[str, str]]) -> Sources:
+        table = np.zeros(len(ids), SOURCE_LIMITS)
+        if arrivals and not 0 < min(arrivals) <= max(arrivals) < _LAST_ARRIVAL:
+            arrivals = [each if 0 < each < _LAST_ARRIVAL else time.time_ns() // 1000 for each in arrivals]
+        table["arrival"] = arrivals
+        table["latest"] = table["arrival"] + HOUR
+        sets = {("", ""): 0}
+        if self._topic or any(DEFAULTS_HEADER in each for each in headers):
+            topic = _TOPIC_HEADER if self._topic else ""
+            given = [(each.get(DEFAULTS_HEADER, ""), each.get(topic, "")) for each in headers]
+            table["defaults"] = [sets.setdefault(each, len(sets)) for each in given]
+        defaults = [self._defaults(*each) for each in sets] if len(sets) > 1 else _NO_DEFAULTS
+        return Sources(pa.array(ids, pa.string()), table, defaults)
 
     def _defaults(self, query: str, topic: str) -> dict[str, str]:
         """From the intake's URL, and from the levels of an MQTT topic, which the broker writes with dots."""
@@ -97,9 +103,7 @@ class MessageReader:
     def _json_tapes(self, decoded: bool, bodies: dict[int, bytes]) -> Iterator[tuple[Plan, Tape]]:
         reader = self._json(decoded)
         data = np.frombuffer(bytearray(b"\0").join([*bodies.values(), _END]), np.uint8)
-        ends = np.fromiter(
-            accumulate(map(len, bodies.values()), lambda end, size: end + size + 1), np.int64, len(bodies)
-        )
+        ends = (np.fromiter(map(len, bodies.values()), np.int64, len(bodies)) + 1).cumsum() - 1
         for tape in reader.scan(data, ends, np.array([0, 0, 1])):
             if next(reversed(bodies)) >= len(bodies):
                 tape.rows["source"] = np.array(list(bodies))[tape.rows["source"]]
@@ -133,14 +137,25 @@ class MessageReader:
         rejects = reject_rows([(reason, detail.replace("\0", ""), f"{message.id}:1", payload, decoded)])
         return Decoded(no_records(self._schema, sources.names), rejects)
 
+    def _convert(self, tapes: Iterator[tuple[Plan, Tape]], sources: Sources) -> Iterator[Decoded]:
+        rejected = 0
+        for plan, tape in tapes:
+            if len(tape.rows) > limits.MESSAGE_RECORDS:
+                raise InputError(f"A message may hold {limits.MESSAGE_RECORDS:,} records.")
+            faults = self._converter.run(plan, tape, sources)
+            if len(faults):
+                kinds = faults["fault"]
+                rejected += np.count_nonzero(kinds != SKIPPED)
+                if rejected > limits.REJECTS:
+                    _, first = cause(plan, tape, *faults[np.argmax(kinds != SKIPPED)].item()[1:4])
+                    raise InputError(f"More than {limits.REJECTS:,} of the message's records are bad, as here: {first}")
+            yield self._converter.decoded(plan, tape, sources, faults)
+
     def _decode(
         self, kind: str, decoded: bool, bodies: dict[int, bytes], messages: Sequence[Message], sources: Sources
     ) -> list[Decoded]:
         try:
-            return [
-                self._converter.decoded(plan, tape, sources, self._converter.run(plan, tape, sources))
-                for plan, tape in self._tapes(kind, decoded, bodies)
-            ]
+            return list(self._convert(self._tapes(kind, decoded, bodies), sources))
         except Exception as error:  # libraries fail in many ways on bad bytes, and one message must not stop a queue
             self._json.cache_clear()
             if len(bodies) == 1:
@@ -152,31 +167,47 @@ class MessageReader:
         halves = dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
         return [part for half in halves for part in self._decode(kind, decoded, half, messages, sources)]
 
-    def read(self, messages: Sequence[Message]) -> Decoded:
-        sources = self._sources(messages, pa.array([message.id for message in messages], pa.string()))
-        parts: list[Decoded] = []
-        groups: defaultdict[tuple[str, bool, int], dict[int, bytes]] = defaultdict(dict)
+    def _usable(
+        self, bodies: dict[int, bytes], encoding: str | None, refuse: Callable[[int, str, str], None]
+    ) -> Iterator[dict[int, bytes]]:
+        """The bodies as UTF-8, in lots that are no larger than a message may be."""
+        lot: dict[int, bytes] = {}
         size = 0
-        for index, message in enumerate(messages):
-            _, body, _, headers = message
-            kind, charset = _content(headers.get("content-type", ""))
-            decoded = headers.get(DECODED_HEADER) == "true"
-            encoding = charset or ("utf-8" if decoded else self._encoding)
+        for index, body in bodies.items():
             if len(body) > limits.MESSAGE_BYTES:
                 detail = f"A message may have {limits.MESSAGE_BYTES >> 20} MiB, and this has {len(body):,} bytes."
-                parts.append(self._refused(message, sources, "too large", detail))
+                refuse(index, "too large", detail)
                 continue
+            if size + len(body) > limits.MESSAGE_BYTES and lot:
+                yield lot
+                lot, size = {}, 0
             try:
-                if encoding != "utf-8" and kind != "arrow" and not is_utf8(encoding):
-                    body = body.decode(encoding).encode()
+                lot[index] = body.decode(encoding).encode() if encoding else body
+                size += len(body)
             except (LookupError, ValueError):
-                detail = f"The message is not {encoding[:40]!r} text. {ENCODING_HINT.format('encoding')}."
-                parts.append(self._refused(message, sources, "bad encoding", detail))
-                continue
-            size += len(body)
-            groups[kind, decoded, size // limits.MESSAGE_BYTES][index] = body
-        for (kind, decoded, _), bodies in groups.items():
-            parts += self._decode(kind, decoded, bodies, messages, sources)
+                detail = f"The message is not {str(encoding)[:40]!r} text. {ENCODING_HINT.format('encoding')}."
+                refuse(index, "bad encoding", detail)
+        if lot:
+            yield lot
+
+    def read(self, messages: Sequence[Message]) -> Decoded:
+        ids, bodies, arrivals, headers = zip(*messages, strict=True) if messages else ((), (), (), ())
+        sources = self._sources(ids, arrivals, headers)
+        groups: defaultdict[tuple[str, str | None], dict[int, bytes]] = defaultdict(dict)
+        for index, each in enumerate(headers):
+            groups[each.get("content-type", ""), each.get(DECODED_HEADER)][index] = bodies[index]
+        parts: list[Decoded] = []
+
+        def refuse(index: int, reason: str, detail: str) -> None:
+            parts.append(self._refused(messages[index], sources, reason, detail))
+
+        for (content_type, mark), alike in groups.items():
+            (kind, charset), decoded = _content(content_type), mark == "true"
+            encoding = charset or ("utf-8" if decoded else self._encoding)
+            foreign = None if kind == "arrow" or encoding in _UTF8 else encoding
+            is_usable = not foreign and sum(map(len, alike.values())) <= limits.MESSAGE_BYTES
+            for lot in [alike] if is_usable else self._usable(alike, foreign, refuse):
+                parts += self._decode(kind, decoded, lot, messages, sources)
         if not parts:
             return Decoded(no_records(self._schema, sources.names), reject_rows([]))
         whole = joined(parts)

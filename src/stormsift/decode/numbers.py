@@ -18,7 +18,7 @@ SCRATCH_BYTES = limits.NUMBER_BYTES + 16
 MINUS, PLUS, POINT, COMMA, ZERO, LETTER_E, HASH, SPACE, APOSTROPHE = b"-+.,0e# '"
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _REACH = 280  # keeps every product a normal number
-_TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"false"))
+_TRUE, _FALSE, _TRUE_MINUS = (int.from_bytes(word.encode(), "little") for word in ("true", "false", "\u2212"))
 _NO_VALUE = np.array(
     [
         int.from_bytes(word, "little")
@@ -152,6 +152,8 @@ def read_number(data: Bytes, start: int, end: int, mark: int, scratch: Bytes) ->
     """The value, the outcome, and what it shows of the decimal mark. `mark` is that character, or 0 if unknown."""
     sign = byte(data, start)
     start += sign == MINUS or sign == PLUS
+    if sign > 0x7F and np.int64(load64(data, start)) & 0xFFFFFF == _TRUE_MINUS:
+        sign, start = MINUS, start + 3
     digits, point, at = 0, -1, start
     while at < end:
         code = byte(data, at)

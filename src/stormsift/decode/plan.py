@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stormsift.decode import assemble as a
+from stormsift.decode import layout as a
 from stormsift.decode import limits, numbers, times
 from stormsift.decode.lanes import PADDING
 from stormsift.decode.names import EMPTY_RANK, Names, Use
@@ -39,7 +39,7 @@ def _number_default(field: Field, given: str | float | None) -> float:
 class Sources(NamedTuple):
     names: pa.Array
     limits: Rows
-    """Of `assemble.SOURCE`."""
+    """Of `layout.SOURCE`."""
     defaults: list[dict[str, str]]
 
 
@@ -50,6 +50,8 @@ class Plan:
         self.names, self.settings, self.fields = names, settings, names.shape.fields
         self.is_decoded = is_decoded
         """The input is our own, under our names, and its times have been judged before."""
+        self.has_semicolons = False
+        """As CSV has wherever the comma is the decimal mark, and the point marks thousands."""
         self.forward = forward and names.shape.rest == "forwarded"
         places = {field.name: place for place, field in enumerate(self.fields)}
         self.is_wide = names.shape.rest == "metrics"

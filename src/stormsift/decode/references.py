@@ -1,5 +1,7 @@
 """Reference tables, read as tolerantly as records but refused whole for one bad row."""
 
+from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,3 +40,15 @@ def read_reference(name: str, source: Path | pa.Table, fields: tuple[Field, ...]
     if not plans[0].chosen:
         raise UsageError(f"{label} has none of the columns {', '.join(field.name for field in fields)}.")
     return pa.Table.from_batches(batches, schema).combine_chunks()
+
+
+def check_keys(settings: InputSettings, shape: Shape, tables: Mapping[str, tuple[Field, ...]]) -> None:
+    """Refuse a key of `fields` or `defaults` that names nothing. Where rules can name any field, any key may be right."""
+    own = [field.name for field in shape.fields]
+    others = [key for name, fields in tables.items() for each in fields for key in (each.name, f"{name}.{each.name}")]
+    for setting, keys, known in (("fields", settings.fields, own + others), ("defaults", settings.defaults, own)):
+        for key in keys if shape.rest != "forwarded" else ():
+            if key not in known:
+                nearest = get_close_matches(key, known, 1)
+                mend = f"Did you mean `{nearest[0]}`?" if nearest else f"The fields are {', '.join(own)}."
+                raise UsageError(f"`{setting}.{key}` names no field. {mend} Our name comes first, then the input's.")

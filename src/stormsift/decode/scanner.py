@@ -173,7 +173,8 @@ def _find_key(data: Bytes, start: int, size: int, parent: int, index: int, keys:
 def _record(data: Bytes, at: int, line: int, keys: Keys, cells: Rows, count: int) -> tuple[int, int, int, int]:
     """Scan from after an object's opening brace. Returns where it stopped, the line, the cell count and any fault."""
     known, names, levels = keys.rows, keys.names, keys.levels
-    depth, parent, key, closer, index = 0, 0, -1, np.int64(CLOSE_OBJECT), 0  # a parent of -1 is being passed over
+    depth = parent = index = np.int64(0)  # a parent of -1 is being passed over
+    key, closer = np.int64(-1), np.int64(CLOSE_OBJECT)
     while True:
         at, line = _space(data, at, line)
         if index > 0 or byte(data, at) != closer:
@@ -206,7 +207,7 @@ def _record(data: Bytes, at: int, line: int, keys: Keys, cells: Rows, count: int
             else:
                 key = -1
                 if parent >= 0:
-                    place = 0 if known[parent]["action"] == ENTER_ITEMS else index
+                    place = index * (known[parent]["action"] != ENTER_ITEMS)
                     if place <= HIGHEST_INDEX:
                         key = _find_key(data, at, np.int64(0), parent, place, keys)
             if key == _FULL:
@@ -306,7 +307,7 @@ def scan(
     table would not help the first record. Returns the outcome, the counts of rows and cells, and the place reached.
     """
     source, at, line = place[0], place[1], place[2]
-    row_count = cell_count = 0
+    row_count = cell_count = np.int64(0)  # with a plain 0, Numba would compile `_record` twice
     while source < len(ends):
         end = ends[source]
         at, line = _space(data, at, line)

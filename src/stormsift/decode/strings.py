@@ -112,12 +112,12 @@ def trim(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 @inline
 def may_compose(data: Bytes, start: int, end: int) -> bool:
-    """Whether the text may hold accents, Hangul or kana in separate parts, as macOS writes them."""
-    found = 0
+    """Whether it may hold a no-break space; or accents, Hangul or kana in separate parts, as macOS writes them."""
+    found = False
     for at in range(start, end):
         code = byte(data, at)
-        found |= (code | 1 == 0xCD) | (code == 0xE1) | (code == 0xE3)
-    return found != 0
+        found |= (code == 0xC2) | (code == 0xCC) | (code == 0xCD) | (code == 0xE1) | (code == 0xE3)
+    return found
 
 
 _SIXES = np.full(256, -1)

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from stormsift.decode import cells as c
 from stormsift.decode import limits
-from stormsift.decode.assemble import MAYBE_METRIC, METRIC
 from stormsift.decode.lanes import PADDING
+from stormsift.decode.layout import MAYBE_METRIC, METRIC
 from stormsift.decode.names import Use
 from stormsift.decode.plan import Plan
 from stormsift.engine.columns import Int64s, text

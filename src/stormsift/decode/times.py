@@ -7,7 +7,7 @@ from stormsift.engine.columns import Bytes
 from stormsift.engine.jit import inline, kernel, load64
 from stormsift.settings.types import DAY, HOUR, MINUTE, SECOND
 
-UTC_TIME, LOCAL_TIME, CLOCK_ONLY, UNCLEAR_ORDER, ROUNDED, NOT_A_TIME = range(6)
+UTC_TIME, LOCAL_TIME, CLOCK_ONLY, UNCLEAR_ORDER, ROUNDED, NOT_A_TIME, NO_TIME = range(7)
 DMY, MDY, YMD = 1, 2, 4
 ANY_ORDER = DMY | MDY | YMD
 ORDERS = {"DMY": DMY, "MDY": MDY, "YMD": YMD}

@@ -15,6 +15,7 @@ from stormsift.decode.plan import Plan
 from stormsift.errors import InputError
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_STRAY_CELLS = "Delete any stray cells far from the table, or save it as CSV."
 
 
 def _spelled(value: object) -> str:
@@ -32,9 +33,8 @@ def _as_csv(book: CalamineWorkbook, sheet: str, separator: str, rows: int | None
     found, text = book.get_sheet_by_name(sheet, load_merged_cells=False), io.StringIO()
     if found.start is not None:
         writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-        writer.writerows(
-            [_spelled(value) for value in row] for row in found.to_python(skip_empty_area=False, nrows=rows)
-        )
+        values = found.to_python(skip_empty_area=False, nrows=rows)
+        writer.writerows(map(_spelled, row) if row.count("") < len(row) else () for row in values)
     return text.getvalue()
 
 
@@ -68,6 +68,5 @@ def sheet_as_csv(plan: Plan, path: Path, source: str) -> bytes:
                 )
         return _as_csv(book, sheets[0], separator).encode() if sheets else b""
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{source} is not a workbook that can be read ({error}). If it is an archive, unpack it."
-        ) from error
+        mend = _STRAY_CELLS if "Cell limit" in str(error) else "If it is an archive, unpack it."
+        raise InputError(f"{source} is not a workbook that can be read ({error}). {mend}") from error
