@@ -5,6 +5,7 @@ python -m benchmarks.accuracy.plates [FOLDER of the gantry files] [--seeds N]
 
 import argparse
 import csv
+import os
 import random
 import tempfile
 from collections import defaultdict
@@ -20,7 +21,7 @@ from stormsift.plates.simulator import City, simulate
 from stormsift.stores.duck import DuckStore
 from stormsift.stores.store import Store
 
-GANTRY = Path(__file__).parents[3] / "shared" / "data" / "plates"
+GANTRY = Path(os.environ.get("REAL_DATA", Path(__file__).parents[3] / "shared" / "data")) / "plates"
 
 
 @dataclass
@@ -109,8 +110,8 @@ def gantry(data: Path, folder: Path, clones: int, seeds: range, *, learned: bool
     return tally
 
 
-def city(folder: Path, records: int, seeds: range, *, detailed: bool = True) -> Tally:
-    tally, town = Tally(), replace(City.for_records(records), detailed=detailed)
+def city(folder: Path, records: int, seeds: range, **changes: object) -> Tally:
+    tally, town = Tally(), replace(City.for_records(records), **changes)
     for seed in seeds:
         simulate(folder, records, seed, town)
         with (folder / "truth.csv").open(encoding="utf-8", newline="") as file:
@@ -124,20 +125,23 @@ def city(folder: Path, records: int, seeds: range, *, detailed: bool = True) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, default=GANTRY)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=8)
     arguments = parser.parse_args()
-    data, seeds = arguments.data, range(100, 100 + arguments.seeds)
+    data, seeds = arguments.data, range(200, 200 + arguments.seeds)
     print("| Data | Clones with a conflict | Of those, open | Precision | Honest: conflict | open | alerting |")
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         print(gantry(data, folder, 0, seeds[:1]).row("Gantries, no clones"), flush=True)
-        for clones in (15, 60, 300):
+        for clones in (15, 30, 60, 300):
             print(gantry(data, folder, clones, seeds).row(f"Gantries, {clones} clones"), flush=True)
         print(gantry(data, folder, 60, seeds, learned=True).row("Gantries, 60 clones, learned roads"), flush=True)
         print(city(folder, 200_000, seeds).row("Small city"), flush=True)
         print(city(folder, 200_000, seeds, detailed=False).row("Small city, three fields"), flush=True)
-        print(city(folder, 1_000_000, seeds[:2], detailed=False).row("Large city, three fields"))
+        crowded = city(folder, 200_000, seeds, detailed=False, plates_issued=0.4)
+        print(crowded.row("Small city, three fields, dense plates"), flush=True)
+        print(city(folder, 1_000_000, seeds, detailed=True).row("Large city"), flush=True)
+        print(city(folder, 1_000_000, seeds).row("Large city, three fields"))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,10 @@ STORIES = {
 }
 
 
+def copies(story, count):
+    return [row | {"plate": f"{story}{n}"} for n in range(count) for row in STORIES[story]]
+
+
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
     office = Office(tmp_path_factory.mktemp("stories"))
@@ -74,9 +78,6 @@ def test_the_evidence_is_split_into_trails(judged):
     [(6, 6, 5, "open"), (5, 0, 1, "withdrawn"), (6, 30, 1, "withdrawn"), (6, 6, 50, "withdrawn")],
 )
 def test_one_sighting_opens_a_case_only_where_clones_often_leave_so_little(office, short, long, lone, status):
-    def copies(story, count):
-        return [row | {"plate": f"{story}{n}"} for n in range(count) for row in STORIES[story]]
-
     doubted = [row | {"confidence": 0.96} for row in STORIES["MISREAD"]]
     office.run(
         traffic(400, every=1) + copies("BRIEF", short) + copies("CLONE", long) + copies("MISREAD", lone) + doubted
@@ -84,6 +85,15 @@ def test_one_sighting_opens_a_case_only_where_clones_often_leave_so_little(offic
     cases = office.cases()
     assert (cases["MISREAD0"]["status"], cases["MISREAD"]["status"]) == (status, "withdrawn")
     assert cases["MISREAD0"]["score"] < 0.7
+
+
+@pytest.mark.parametrize(("misreads", "scattered"), [(3, "open"), (30, "withdrawn")])
+def test_where_misreads_are_common_a_short_trail_must_be_a_leg(office, misreads, scattered):
+    rows = traffic(400, every=1) + copies("MISREAD", misreads) + STORIES["BRIEF"]
+    office.run(rows + trip("TWICE", "ABC", 0) + trip("TWICE", "FH", 50, leg=600))
+    cases = office.cases()
+    assert (cases["BRIEF"]["status"], cases["TWICE"]["status"]) == ("open", scattered)
+    assert ("Two misreads" in cases["TWICE"]["reason"]) == (scattered == "withdrawn")
 
 
 def test_stray_sightings_do_not_add_up_over_months(office):

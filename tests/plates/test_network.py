@@ -35,7 +35,7 @@ def positions(seconds):
 
 
 @pytest.mark.parametrize(("city", "settings", "blocks"), [(streets, {"complete_network": True}, 7), (positions, {}, 5)])
-def test_8000_cameras_load_and_reload_in_under_200_mb(city, settings, blocks):
+def test_8000_cameras_load_and_reload_in_a_small_part_of_200_mb(city, settings, blocks):
     before, after = city(20), city(30)
     Task(tables({("A", "B"): 1}, {"A": (1.0, 1.0)}), **settings).step([seen("P0", "A", 0)])  # compiles
     tracemalloc.start()
@@ -47,7 +47,7 @@ def test_8000_cameras_load_and_reload_in_under_200_mb(city, settings, blocks):
     finally:
         tracemalloc.stop()
     assert found == [("P1", 20 * blocks), ("P2", 30 * blocks)]
-    assert 1e6 < peak < 50e6  # the interpreter and its libraries take most of the rest
+    assert 1e6 < peak < 50e6
 
 
 def test_a_reload_adds_and_drops_cameras():

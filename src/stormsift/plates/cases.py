@@ -11,6 +11,7 @@ from stormsift.engine.detector import NEVER
 from stormsift.plates.evidence import CHOSEN, Evidence, changes, read_evidence
 from stormsift.plates.faults import excused_seconds
 from stormsift.plates.network import DirectRoads
+from stormsift.plates.proof import Proof, off_any_leg, proof_needed
 from stormsift.plates.reasons import Findings, word
 from stormsift.plates.settings import Settings
 from stormsift.plates.tables import CASES, GROUNDS
@@ -20,7 +21,6 @@ from stormsift.settings.types import SECOND
 from stormsift.stores.store import Store
 
 _PLATES_AT_ONCE = 50_000
-_FEWEST_SHORT, _SHORT_SHARE, _LONE_PER_SHORT = 6, 0.2, 7
 _FORGET_HITS = f"""
     DELETE FROM plate_hits WHERE {CHOSEN} AND cause = 'open'
         AND NOT EXISTS (SELECT 1 FROM plate_cases c
@@ -39,29 +39,18 @@ _CATCH_UP = """
 
 def judge_plates(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings) -> None:
     """Judge these plates afresh, and any others whose verdict that changes."""
-    believed = _lone_are_believed(store)
-    _judge(store, plates, roads, settings, believed)
-    if _lone_are_believed(store) != believed:
+    proof = proof_needed(store)
+    _judge(store, plates, roads, settings, proof)
+    if (now := proof_needed(store)) != proof:
         affected = store.arrow("SELECT DISTINCT plate FROM plate_cases WHERE grounds NOT IN ('road', 'overlay')")
-        _judge(store, affected["plate"].combine_chunks(), roads, settings, not believed)
+        _judge(store, affected["plate"].combine_chunks(), roads, settings, now)
 
 
-def _lone_are_believed(store: Store) -> bool:
-    """One sighting that fits no trail is a clone seen once, or another vehicle misread.
-
-    Where clones are often seen just twice, about as many are seen once. If such short trails are rare, or lone
-    sightings far outnumber them, those are misreads. This hardly depends on how many clones there are.
-    """
-    cases = Counter(dict(store.execute("SELECT grounds, cases FROM plate_grounds")))
-    short = cases["short trail"]
-    return short >= max(_FEWEST_SHORT, _SHORT_SHARE * (short + cases["trails"]), cases["lone"] / _LONE_PER_SHORT)
-
-
-def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings, believe_lone: bool) -> None:
+def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Settings, proof: Proof) -> None:
     for start in range(0, len(plates), _PLATES_AT_ONCE):
         with store.staged("staged_plates", pa.table({"plate": plates[start : start + _PLATES_AT_ONCE]})):
             before = store.execute(f"SELECT grounds, count(*) FROM plate_cases WHERE {CHOSEN} GROUP BY grounds")
-            rows = _case_rows(store, read_evidence(store), roads, settings, believe_lone)
+            rows = _case_rows(store, read_evidence(store), roads, settings, proof)
             opened = rows.filter(pc.equal(rows["status"], "open")).select(["plate", "plate_color", "opened_at"])
             if opened.num_rows:
                 with store.staged("staged_openings", opened):
@@ -79,7 +68,7 @@ def _judge(store: Store, plates: pa.Array, roads: DirectRoads, settings: Setting
 
 
 def _case_rows(
-    store: Store, evidence: Evidence, roads: DirectRoads, settings: Settings, believe_lone: bool
+    store: Store, evidence: Evidence, roads: DirectRoads, settings: Settings, proof: Proof
 ) -> pa.RecordBatch:
     if not len(evidence.first):
         return pa.RecordBatch.from_pylist([], CASES.schema)
@@ -92,8 +81,11 @@ def _case_rows(
 
     verdicts = add_up(evidence, weights, counted, enough, believe_lone=False)
     grounds = _grounds(evidence, weights, verdicts, excused, overlay)
-    if believe_lone:
-        verdicts = add_up(evidence, weights, counted, enough, believe_lone=True)
+    believe_lone = proof == Proof.SIGHTING
+    if proof == Proof.LEG:
+        counted &= ~off_any_leg(evidence, grounds == "short trail", roads)
+    if proof != Proof.TWO_SIGHTINGS:
+        verdicts = add_up(evidence, weights, counted, enough, believe_lone=believe_lone)
     is_open = verdicts.opened_at != NOT_YET
 
     confirmed, dismissed_until = _decisions(store, evidence)
@@ -107,7 +99,7 @@ def _case_rows(
     starts = np.flatnonzero(changes(of_case))
     case, ends = of_case[starts], np.append(starts[1:], len(of_case))
     worst = np.lexsort((-evidence.min_seconds, -weights.weight, of_case))[starts]
-    findings = Findings(grounds[case], is_open[case], ends - starts, verdicts.independent[case], worst)
+    findings = Findings(grounds[case], verdicts.weight[case] >= EVEN, ends - starts, verdicts.independent[case], worst)
     status = np.select([confirmed, dismissed, is_open], ["confirmed", "dismissed", "open"], "withdrawn")
     return CASES.rows(
         plate=evidence.plates.take(case),

@@ -115,6 +115,16 @@ class DirectRoads:
         _direct_seconds(self._network, origins, ends, seconds)
         return seconds
 
+    def are_neighbours(self, origins: Int32s, ends: Int32s) -> Bools:
+        """No other camera lies well inside the circle that the two span."""
+        pairs, pair_of = np.unique(np.stack([origins, ends]), axis=1, return_inverse=True)
+        everyone, clear = np.arange(len(self.cameras), dtype=np.int32), []
+        for (a, b), direct in zip(pairs.T, self.seconds(pairs[0].copy(), pairs[1].copy()), strict=True):
+            there = self.seconds(np.full_like(everyone, a), everyone)
+            on = self.seconds(everyone, np.full_like(everyone, b))
+            clear.append(not np.any((np.hypot(there, on) < 1.05 * direct) & (np.maximum(there, on) < 0.9 * direct)))
+        return np.array(clear, np.bool_)[pair_of]
+
 
 @kernel
 def _direct_seconds(network: Network, origins: Int32s, ends: Int32s, seconds: Floats) -> None:

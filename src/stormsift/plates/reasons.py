@@ -21,14 +21,16 @@ _GROUNDS = {
     "road": "A road fault explains it.",
     "overlay": "The text is seen too often to be a plate.",
 }
-_LONE_BUT_OPEN = "It may rest on one sighting, but clones on these roads often leave no more. Check the pictures."
+_SHORT_AND_DOUBTED = "Two misreads could explain it, and misreads are common on these cameras."
+_LONE_BUT_BELIEVED = "It may rest on one sighting, but clones on these roads often leave no more. Check the pictures."
 
 
 class Findings(NamedTuple):
     """Per case."""
 
     grounds: Any
-    is_open: Bools
+    believed: Bools
+    """It scores at least 0.5."""
     conflicts: Int64s
     independent: Int64s
     worst: Int64s
@@ -38,6 +40,8 @@ class Findings(NamedTuple):
 def word(findings: Findings, evidence: Evidence, weights: Weights) -> pa.Array:
     first, second = evidence.first[findings.worst], evidence.second[findings.worst]
     grounds = pa.array(_GROUNDS.values()).take(pc.index_in(pa.array(findings.grounds), pa.array(list(_GROUNDS))))
+    grounds = pc.if_else(findings.believed & (findings.grounds == "lone"), _LONE_BUT_BELIEVED, grounds)
+    grounds = pc.if_else(~findings.believed & (findings.grounds == "short trail"), _SHORT_AND_DOUBTED, grounds)
     confidence = np.fmin(evidence.confidence[first], evidence.confidence[second])
     several = _join(" It has ", findings.conflicts, " conflicts")
     independent = _only(findings.independent > 1, _join(", ", findings.independent, " of them independent"))
@@ -55,7 +59,7 @@ def word(findings: Findings, evidence: Evidence, weights: Weights) -> pa.Array:
         _only(confidence < 0.85, " A camera was unsure of the read."),
         _only(findings.conflicts > 1, _join(several, independent, ".")),
         " ",
-        pc.if_else(findings.is_open & (findings.grounds == "lone"), _LONE_BUT_OPEN, grounds),
+        grounds,
     )
 
 

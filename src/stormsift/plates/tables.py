@@ -175,7 +175,7 @@ OVERLAYS = Table(
 )
 GROUNDS = Table(
     "plate_grounds",
-    "How many cases rest on each of the `grounds`. Their ratio decides whether a lone sighting opens a case.",
+    "How many cases rest on each of the `grounds`. Their ratios decide how much proof a case needs.",
     (Column("grounds", "text", "As in `plate_cases`."), Column("cases", "bigint", "How many.", "sum")),
     write="merge",
     key=("grounds",),
