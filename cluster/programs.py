@@ -133,7 +133,9 @@ def emulated_mongod() -> list[str]:
     """The x86-64 build under QEMU, for processors that conda-forge has no build for."""
     qemu = need("qemu-x86_64", "MongoDB, or qemu-user")
     folder = conda_environment("mongodb-x86-64", "--platform=linux-64", "mongodb=7.0", "sysroot_linux-64")
-    return [qemu, "-L", str(folder / "x86_64-conda-linux-gnu/sysroot"), str(folder / "bin/mongod")]
+    root = folder / "x86_64-conda-linux-gnu/sysroot"
+    # The path keeps the loader from mixing in any x86-64 libraries of the host.
+    return [qemu, "-L", str(root), "-E", f"LD_LIBRARY_PATH={root / 'lib64'}", str(folder / "bin/mongod")]
 
 
 def conda_environment(name: str, *packages: str) -> Path:

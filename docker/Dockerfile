@@ -16,6 +16,7 @@ FROM storm:2.8.9
 COPY --from=build /opt/stormsift /opt/stormsift
 COPY --chown=storm:storm config/storm/ /conf/
 COPY --chmod=755 docker/feed.sh /usr/local/bin/feed
+COPY --chmod=644 docker/kernels.py /opt/kernels.py
 RUN install -d -o storm -g storm /home/storm /opt/kernels /opt/samples
 ENV PATH=/opt/stormsift/bin:$PATH \
     NUMBA_CACHE_DIR=/opt/kernels
@@ -23,6 +24,7 @@ ENV PATH=/opt/stormsift/bin:$PATH \
 # The base image's user, storm.
 USER 1000
 WORKDIR /home/storm
-# The demo compiles the kernels, so that no worker has to.
+# The demo and kernels.py compile the kernels, so that no worker has to. The samples are for `make feed`.
 RUN stormsift demo \
-    && for name in plates rfid telemetry lift; do stormsift simulate "$name" --out "/opt/samples/$name" || exit 1; done
+    && for name in plates rfid telemetry lift; do stormsift simulate "$name" --out "/opt/samples/$name" || exit 1; done \
+    && python /opt/kernels.py /opt/samples

@@ -52,7 +52,7 @@ export function list(visit, { title, path, filters = {}, limit = 25, columns, no
   function show(answer = page) {
     page = answer;
     const { rows } = page;
-    const nothing = JSON.stringify(filters, (_, value) => value ?? undefined) === fixed ? none : t("Nothing matches.");
+    const nothing = JSON.stringify(filters, (name, value) => (name === "site" ? undefined : (value ?? undefined))) === fixed ? none : t("Nothing matches.");
     redraw(body, rows.length ? (draw?.(rows) ?? table(columns, rows, { open, chosen })) : empty(nothing));
     const before = (cursors.length - 1) * limit;
     fill(position, rows.length > 0 && t("Rows {first} to {last}", { first: before + 1, last: before + rows.length }));
