@@ -17,8 +17,14 @@ from tests.decode.test_presets import CASES
 
 FORMS = [
     *("%Y-%m-%dT%H:%M:%S.%fZ", "%Y/%m/%d %H:%M:%S", "%d.%m.%Y %H:%M", "%d/%m/%Y %I:%M:%S %p", "%Y%m%d%H%M%S"),
-    *("%a, %d %b %Y %H:%M:%S GMT", "%B %d, %Y %H:%M:%S", "%Y年%m月%d日 %H:%M:%S", "%Y-%m-%d-%H:%M:%S", "%d-%b-%y %H:%M"),
-]  # fmt: skip
+    *(
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%B %d, %Y %H:%M:%S",
+        "%Y年%m月%d日 %H:%M:%S",
+        "%Y-%m-%d-%H:%M:%S",
+    ),
+    "%d-%b-%y %H:%M",
+]
 
 
 def retyped(rng, text, keys):

@@ -102,7 +102,8 @@ def test_json_lines():
     "content",
     [
         f'time,lvl,note,door.open\nbad,1,,\n{T},1.5,"a ""b""",true\n{T},,,\n',
-        f'{{"time":"bad","lvl":1}}\n{{"time":"{T}","lvl":1.5,"note":"a \\"b\\"","door":{{"open":true}}}}\n{{"time":"{T}"}}',
+        f'{{"time":"bad","lvl":1}}\n'
+        f'{{"time":"{T}","lvl":1.5,"note":"a \\"b\\"","door":{{"open":true}}}}\n{{"time":"{T}"}}',
     ],
 )
 def test_send_passes_on_the_fields_that_the_receivers_rules_may_name(tmp_path, content):

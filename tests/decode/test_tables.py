@@ -136,7 +136,8 @@ def test_cells_agree_with_the_standard_reader(tmp_path, monkeypatch, block):
 
 
 def test_each_numeric_column_is_a_metric(tmp_path):
-    text = ",time,timestamp,T,Open,note,unused\n0,2024-03-14,1,1.5,true,ok,\n1,2024-03-15,2,,false,ok,\n2,2024-03-16,3,ERR,true,,\n"
+    text = ",time,timestamp,T,Open,note,unused\n"
+    text += "0,2024-03-14,1,1.5,true,ok,\n1,2024-03-15,2,,false,ok,\n2,2024-03-16,3,ERR,true,,\n"
     found = from_file(tmp_path, text, READINGS, name="data/room.1.csv.gz")
     assert {row[0] for row in found.rows} == {"room.1"}
     assert [row[1::2] for row in found.rows] == [

@@ -1,4 +1,4 @@
-"""CSV as tapes. Arrow reads the regular lines, and Python's reader the few that are not, so that each keeps its number."""
+"""CSV as tapes. Arrow reads the regular lines and Python the few others, so that each keeps its number."""
 
 import csv
 import io

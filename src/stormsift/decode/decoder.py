@@ -41,7 +41,7 @@ class Decoder:
         return Plan(Names(self.shape, plain, Preset()), plain, self._forward, is_decoded=True)
 
     def read_file(self, path: Path, name: str | None = None) -> Iterator[Decoded]:
-        """Records under the source `name`, by default the path. Raises `InputError` for a file unreadable as a whole."""
+        """Records under the source `name`, by default the path. Raises `InputError` for an unreadable file."""
         name = name or str(path)
         is_named = self.shape.rest == "metrics" and "device" not in self.settings.defaults
         defaults = {"device": device_name(name).encode(errors="replace").decode()} if is_named else {}

@@ -74,9 +74,10 @@ def find_header(plan: Plan, lines: list[str]) -> Header:
         and len(usual) == len(rows)
         and any(row[-1] for row in usual)
         and not plan.settings.columns
+        and len({row[0] for row in usual}) == len(usual)
+        and all(row[0].isdigit() and len(row[0]) < 8 for row in usual)
     ):
-        if len({row[0] for row in usual}) == len(usual) and all(row[0].isdigit() and len(row[0]) < 8 for row in usual):
-            names = ["", *names]  # R writes a number before each row, and no name above it
+        names = ["", *names]  # R writes a number before each row, and no name above it
     if width < named or (
         width > len(names) and not plan.settings.columns and any(any(row[len(names) :]) for row in usual)
     ):

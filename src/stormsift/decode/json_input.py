@@ -115,8 +115,8 @@ class JsonInput:
                 unending = tape.rows[-1]
                 if got and unending["fault"] == TOO_LONG and unending["end"] == stop:
                     raise InputError(
-                        f"{source}:{unending['line']}: the record or line goes on past {limits.RECORD_BYTES >> 20} MiB. "
-                        "Write one record a line, or one array of records."
+                        f"{source}:{unending['line']}: the record or line goes on past "
+                        f"{limits.RECORD_BYTES >> 20} MiB. Write one record a line, or one array of records."
                     )
                 yield tape
             if not got:

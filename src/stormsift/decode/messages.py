@@ -42,7 +42,7 @@ def _content(content_type: str) -> tuple[str, str | None]:
 
 
 def _is_compressed(message: pa.ipc.Message) -> bool:
-    """Arrow's reader takes a compressed batch at its word on size, and does not say which are: so read the FlatBuffer."""
+    """Arrow trusts the size that a compressed batch declares, and does not say which are: so read the FlatBuffer."""
     metadata = message.metadata.to_pybytes()
 
     def follow(table: int, field: int) -> int:

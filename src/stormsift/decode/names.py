@@ -136,9 +136,6 @@ class Names:
     def metrics_are_chosen(self) -> bool:
         return bool(self._metrics)
 
-    def unmatched_metrics(self, names: list[str]) -> list[str]:
-        return [wanted for wanted in self._metrics if not any(fnmatchcase(fold(name), wanted) for name in names)]
-
     def forwarded_as(self, name: str) -> str | None:
         """The name under which `send` passes on a column that no field reads."""
         if self.uses(name) or not name.strip():

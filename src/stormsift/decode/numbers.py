@@ -1,5 +1,8 @@
 """Kernels that read numbers, correctly rounded, as programs and as people write them."""
 
+# Numba compiles `x in (a, b)` to a loop.
+# ruff: noqa: SIM109
+
 import math
 
 import numpy as np

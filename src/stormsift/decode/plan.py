@@ -208,8 +208,6 @@ class Plan:
                     f"`{field.needed_by}` needs `{name}`, and {source} has no such column. {has} "
                     f"Name it in {setting}, or give a value in `defaults.{name}`."
                 )
-        if complete and self.is_wide and self.names.metrics_are_chosen:
-            if len(self.names.unmatched_metrics([self.names.inner(name) for name in shown])) == len(
-                self.settings.metrics
-            ):
-                raise InputError(f"{source} has none of the columns that `metrics` names. {has}")
+        wants_metrics = complete and self.is_wide and self.names.metrics_are_chosen
+        if wants_metrics and not any(map(self.names.may_be_metric, shown)):
+            raise InputError(f"{source} has none of the columns that `metrics` names. {has}")

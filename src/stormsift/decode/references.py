@@ -18,7 +18,7 @@ _SHARED = {"timezone", "reference_encoding", "decimal", "date_order"}
 
 
 def read_reference(name: str, source: Path | pa.Table, fields: tuple[Field, ...], settings: InputSettings) -> pa.Table:
-    """In `settings.fields`, "NAME.FIELD" is meant for this table, and a bare field applies if the table has its column."""
+    """In `settings.fields`, "NAME.FIELD" is meant for this table. A bare field applies if the table has its column."""
     own = {key.removeprefix(f"{name}."): value for key, value in settings.fields.items() if key.startswith(f"{name}.")}
     plain = InputSettings(**settings.model_dump(include=_SHARED), fields=settings.fields | own)
     names = Names(Shape(fields), plain, Preset(), tentative=settings.fields.keys() - own.keys(), table=name)
@@ -43,7 +43,7 @@ def read_reference(name: str, source: Path | pa.Table, fields: tuple[Field, ...]
 
 
 def check_keys(settings: InputSettings, shape: Shape, tables: Mapping[str, tuple[Field, ...]]) -> None:
-    """Refuse a key of `fields` or `defaults` that names nothing. Where rules can name any field, any key may be right."""
+    """Refuse a key of `fields` or `defaults` that names nothing. Where rules name fields, any may be right."""
     own = [field.name for field in shape.fields]
     others = [key for name, fields in tables.items() for each in fields for key in (each.name, f"{name}.{each.name}")]
     for setting, keys, known in (("fields", settings.fields, own + others), ("defaults", settings.defaults, own)):

@@ -1,8 +1,12 @@
 """The JSON scanner: it checks the grammar and cuts records into cells, knowing nothing of fields or types.
 
 Keys are numbered as they are met. Each remembers the key that followed it last time, so that in regular input
-one comparison finds a key. A NUL follows every message and the buffer: it is valid nowhere, so no loop tests for the end.
+one comparison finds a key. A NUL follows every message and the buffer: it is valid nowhere, so no loop tests for
+the end.
 """
+
+# Numba compiles `x in (a, b)` to a loop.
+# ruff: noqa: SIM109
 
 from typing import NamedTuple
 
@@ -31,7 +35,7 @@ from stormsift.engine.jit import inline, kernel, load64
 IGNORE, EMIT, ENTER, ENTER_ITEMS = range(4)
 """What to do with a key's value. The items of an array entered by `ENTER_ITEMS` all have the index 0."""
 KEY = np.dtype([(name, "i4") for name in ("parent", "start", "size", "index", "next", "child", "action", "spare")])
-"""A key is `names[start:start + size]` with its quotes. An array's item has no name but an `index`. Key 0 is the record."""
+"""A key is `names[start:start + size]` with its quotes. An array's item has only an `index`. Key 0 is the record."""
 LEVEL = np.dtype([(name, "i8") for name in ("parent", "key", "closer", "index", "cell")])
 HIGHEST_INDEX = 15
 DONE, NEEDS_MORE, KEYS_FULL = range(3)

@@ -1,5 +1,8 @@
 """Kernels for text: JSON escapes, and the blanks around a value."""
 
+# Numba compiles `x in (a, b)` to a loop.
+# ruff: noqa: SIM109
+
 from string import ascii_lowercase, ascii_uppercase, digits
 
 import numpy as np

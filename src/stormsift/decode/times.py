@@ -1,5 +1,8 @@
 """Kernels that read times. A spelled time is read in two parts, so that the first can be reused within a minute."""
 
+# Numba compiles `x in (a, b)` to a loop.
+# ruff: noqa: SIM109
+
 import numpy as np
 
 from stormsift.decode.lanes import byte, is_digit

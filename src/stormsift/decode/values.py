@@ -58,9 +58,9 @@ def cell_text(
         return at, c.LONG_TEXT
     if cell["kind"] == c.NUMBER and end - start > 2 and load64(data, end - 2) & 0xFFFF == _POINT_ZERO:
         end -= 2  # an id that has been through a float
-    if byte(text, start + 1) == POINT and end - start > 6 and field["required"]:
-        if (np.int64(load64(text, end - 4)) | 0x20) & 0xFFFF == _E_PLUS:  # 3.03484E+23, which many ids would share
-            return at, c.ROUNDED_ID
+    may_be_rounded = byte(text, start + 1) == POINT and end - start > 6 and field["required"]
+    if may_be_rounded and (np.int64(load64(text, end - 4)) | 0x20) & 0xFFFF == _E_PLUS:  # many ids become 3.03484E+23
+        return at, c.ROUNDED_ID
     if is_base64 and start < end:
         stop = base64_to_hex(text, start, end, target, at)
         return max(stop, at), c.BAD_TEXT if stop < 0 else c.SOUND

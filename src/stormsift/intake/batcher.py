@@ -9,7 +9,8 @@ import msgspec
 
 from stormsift.broker.publisher import ID, Publisher
 
-JOINED_BYTES = 1 << 20
+JOINED_BYTES = 256 << 10
+"""Small, so that one device's bad records hardly reach the number at which a message is rejected whole."""
 _ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
 
 
