@@ -101,7 +101,7 @@ def test_a_record_that_crashes_the_detector_is_rejected_alone(rfid, monkeypatch)
     with rfid.records.open("a") as file:
         file.write('{"epc": "BAD0", "time": "2024-03-01T08:00:01Z", "reader": "door1", "antenna": 1}\n')
     rfid.run(rfid.records)
-    assert query(rfid.db, "SELECT reason FROM rejects") == [{"reason": "detector_crash"}]
+    assert query(rfid.db, "SELECT reason FROM rejects") == [{"reason": "detector crash"}]
     assert rfid.stored()["tag_events"] == clean["tag_events"]
 
 

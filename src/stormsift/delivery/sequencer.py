@@ -104,7 +104,7 @@ class Sequencer:
                 ended = True
             elif message.headers[SIGNAL] != TICK:
                 detail = "Only the account that Stormsift itself uses may end the input."
-                row = ["forbidden_signal"], [detail], [message.id], [ascii(message.body)], [False]
+                row = ["forbidden signal"], [detail], [message.id], [ascii(message.body)], [False]
                 results.add("rejects", pa.record_batch(list(row), schema=REJECTS))
         if not data:
             return None, results, ended

@@ -8,7 +8,7 @@ import warnings
 from stormsift.engine.detector import Batch, Detector, Results
 from stormsift.errors import UnavailableError
 
-CRASH = "detector_crash"
+CRASH = "detector crash"
 _RAISED, _OUT_OF_MEMORY = 1, 2
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 

@@ -209,6 +209,8 @@ class ClockKeys:
 
     def ids(self, records: pa.RecordBatch | pa.Table) -> Int32s:
         ids = None
+        if len(self.fields) == 1 and len(sites := records[self.fields[0]]) > 1 and sites[1:].equals(sites[:-1]):
+            return np.full(len(sites), self._tables[0].ids(sites[:1])[0])  # most plants have one site
         for name, table in zip(self.fields, self._tables, strict=True):
             ids = table.ids(records[name], ids)
         return np.zeros(records.num_rows, np.int32) if ids is None else ids

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from stormsift.decode.references import read_reference
+from stormsift.decode.references import check_keys, read_reference
 from stormsift.decode.shape import SOURCE
 from stormsift.engine.detector import References
 from stormsift.engine.pipeline import Pipeline, Reference
@@ -43,4 +43,6 @@ def load_references(pipeline: Pipeline[Any], store: Store | None = None, *, chec
     references = {each.name: load_reference(pipeline, each, store) for each in pipeline.references()}
     if checked:
         pipeline.check(references)
+        tables = {each.name: each.fields for each in pipeline.references() if each.fields}
+        check_keys(pipeline.settings, pipeline.shape(references), tables)
     return references
