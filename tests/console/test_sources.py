@@ -4,6 +4,7 @@ import json
 import re
 
 from stormsift.console.server import STATIC
+from stormsift.rfid.reasons import EXPLANATIONS
 
 SCRIPTS = {path.name: path.read_text(encoding="utf-8") for path in STATIC.glob("js/*.js")}
 SCRIPTS |= {f"pages/{path.name}": path.read_text(encoding="utf-8") for path in STATIC.glob("pages/*.js")}
@@ -22,3 +23,7 @@ def test_no_script_turns_text_into_markup():
     sinks = re.compile(r"\.(innerHTML|outerHTML|insertAdjacentHTML|srcdoc)\b|document\.write|\beval\(")
     assert len(SCRIPTS) > 10
     assert [name for name, text in SCRIPTS.items() if sinks.search(text)] == []
+
+
+def test_each_reason_for_a_tag_has_a_phrase():
+    assert set(re.findall(r'\["(\w+)", t\(', SCRIPTS["rfid.js"])) == set(EXPLANATIONS)
