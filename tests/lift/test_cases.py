@@ -116,6 +116,7 @@ def test_timers_fire_and_waits_expire_after_a_restore():
         ("WITHIN(TSEQ+(A, 0s, 2s), 2s)", "A1 A2 A3 A4", ["A2 A3 A4"]),
         ("WITHIN(TIMES(A, 2), 2s)", "A1 A2@3 A3", ["A2@3 A3"]),
         ("WITHIN(SEQ(LAST(A), B), 9s)", "A1 A2 B1 B2", ["A2 B1"]),
+        ("WITHIN(SEQ(SEQ+(A), B), 9s)", "A1 A2 B1 B2", ["A1 A2 B1"]),
         ("WITHIN(SEQ(LAST(A), SEQ+(B), C), 9s)", "A1 B1 A2 B2 C", ["A2 B2 C"]),
         ("OR(A, OR(B, A))", "A B C", ["A", "B"]),
         ("TSEQ(A, NOT(B), 2s, 4s)", "A1 B A2@10 B@12", ["A1"]),

@@ -171,3 +171,13 @@ def test_run_reads_the_usual_names_of_fields(folder):
     cli("run", "lift", "in.csv", "--set", "lift.rules=my.rules")
     (match,) = query("stormsift.duckdb", "SELECT key, events FROM lift_matches")
     assert (match["key"], json.loads(match["events"])[0]["sensor"]) == ("k", "s")
+
+
+def test_a_continued_run_takes_new_rules_with_nested_and_odd_fields(folder):
+    cli("run", "lift", write_records(folder, timeline("A(k)")).rename("first.jsonl"), "--set", "lift.rules=my.rules")
+    new = "event Hot = `oil temp` > 70 and tags.on == true\nrule hot per tags.zone: Hot\n"
+    (folder / "my.rules").write_text(new + EVENTS + RULES)
+    record = timeline("B(k)@1")[0] | {"oil temp": 71, "tags": {"zone": "z", "on": True}}
+    cli("run", "lift", write_records(folder, [record]), "--set", "lift.rules=my.rules", "--continue")
+    found = query("stormsift.duckdb", "SELECT rule, key FROM lift_matches ORDER BY rule")
+    assert found == [{"rule": "hot", "key": "z"}, {"rule": "pair", "key": "k"}]

@@ -3,16 +3,22 @@
 import json
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stormsift.delivery.outbox import Outbox
+from stormsift.delivery.watcher import Watcher
 from stormsift.engine.driver import Driver
+from stormsift.engine.references import load_references
 from stormsift.engine.steps import Signals
 from stormsift.lift import detector, engine
 from stormsift.lift.pipeline import ORDERS, LiftPipeline
 from stormsift.lift.settings import Settings
+from stormsift.settings.model import Settings as AllSettings
+from stormsift.stores.connect import open_store
 from tests.harness import Found, assert_invariant, decoded, detect
 from tests.lift.support import EVENTS, PIPELINE, SECOND, at, find, references, spelled, timeline
 
@@ -107,10 +113,6 @@ def test_an_order_expires_from_when_its_run_became_known():
 
 
 def test_a_stale_order_is_stored_and_not_published(postgres_url):
-    from stormsift.delivery.outbox import Outbox
-    from stormsift.settings.model import Settings as AllSettings
-    from stormsift.stores.connect import open_store
-
     class Publisher(list):
         def send(self, queue, messages):
             self.extend((queue, json.loads(body)["key"], int(headers["expires"])) for body, headers in messages)
@@ -189,3 +191,23 @@ def test_an_outage_is_no_silence(outage, expected):
     running.driver._detector.excuse(0, outage * SECOND)
     found = running.take("C@25 G@40").found["lift_matches"]
     assert [(match["rule"], match["end_time"]) for match in found] == [(rule, at(time)) for rule, time in expected]
+
+
+def test_a_broken_file_changes_nothing_until_it_is_mended(tmp_path):
+    file = tmp_path / "my.rules"
+    file.write_text(EVENTS + PAIR)
+    pipeline = LiftPipeline(Settings(rules=file))
+    in_force = load_references(pipeline)
+    watcher = Watcher(SimpleNamespace(references=lambda step: in_force, store=None), pipeline)
+
+    def saved(rules):
+        file.write_text(EVENTS + rules)
+        for _ in range(2):  # a file is read once it has stopped changing
+            watcher._next_poll.clear()
+            changes = watcher.changes()
+        return changes
+
+    assert saved("rule pair: SEQ(A, B)") == {}
+    assert "my.rules:8:16: This could hold a record for ever" in watcher.problem
+    assert saved("rule single: A")["rules"]["text"][0].as_py().endswith("single: A")
+    assert watcher.problem is None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ class Assembler:
             return self._against_constants(*compared, yes, no)
         left, right = reversed(condition.args) if op in (">", ">=") else condition.args
         # Both tests fail on NaN, as every comparison with a missing field must.
-        less, at_most = (lambda y, n: self._add(mc.LESS, y, n)), (lambda y, n: self._add(mc.AT_MOST, y, n))
+        less, at_most = partial(self._add, mc.LESS), partial(self._add, mc.AT_MOST)
         if op in ("<", ">"):
             test = less(yes, no)
         elif op in ("<=", ">="):

@@ -97,11 +97,12 @@ class Findings:
 
     def _passages(self, reports: Rows, matches: pa.RecordBatch, out: Results) -> None:
         rows = np.empty((len(STATIONS), len(reports)), np.int64)
-        for step in np.unique(reports["step"]):
-            chosen = reports["step"] == step
+        for step in np.flatnonzero(np.bincount(reports["step"])):
+            chosen = np.flatnonzero(reports["step"] == step)
+            refs = reports["ref"][chosen]
             for station, label in enumerate(self._nodes[step].stations):
-                rows[station, chosen] = self._engine.ask(reports["ref"][chosen], label, mc.NEWEST)
-        times = self._engine.log.times[rows]
+                rows[station][chosen] = self._engine.ask(refs, label, mc.NEWEST)
+        times = self._engine.log.times.take(rows)
         columns = {f"{name}_at": pa.array(times[i], TIME, mask=rows[i] < 0) for i, name in enumerate(STATIONS)}
         direction = self._texts.take(reports["step"].copy())
         out.add(PASSAGES.name, PASSAGES.rows(site=matches["site"], ship=matches["key"], direction=direction, **columns))

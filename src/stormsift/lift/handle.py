@@ -13,7 +13,7 @@ from numba.extending import intrinsic, lower_getattr_generic, models, register_m
 from stormsift.lift.machine import Machine
 
 
-class _Handle(types.Type):  # type: ignore[misc]
+class _Handle(types.Type):
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__("Handle")

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import numba
-from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types.misc import unliteral
 
 from stormsift.engine.jit import Function
 
@@ -42,7 +42,7 @@ def _translated(function: Function, *, forceinline: bool) -> Function:
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**options, forceinline=forceinline, pipeline_class=_Translator)(function)
     template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: template(tuple(map(types.unliteral, args)), kws)
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     return cast(Function, dispatcher)
 
 

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 from numba.core import cgutils, types
+from numba.core.types.misc import CPointer
 from numba.extending import intrinsic
 
 from stormsift.engine.columns import Bytes, Int32s, Int64s, Rows, from_text
@@ -53,7 +54,7 @@ def _pointer_to(item: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
-        return types.CPointer(item)(types.int64), generate
+        return CPointer(item)(types.int64), generate
 
     return intrinsic(typed)
 
@@ -135,7 +136,7 @@ def _spell(
     opening: Bytes, out: Bytes, offsets: Int64s,
 ) -> bool:  # fmt: skip
     """Returns whether `out` was large enough."""
-    begin, template = np.int64(out.ctypes.data), np.int64(opening.ctypes.data)
+    begin, template = int(np.int64(out.ctypes.data)), int(np.int64(opening.ctypes.data))
     to, end, listed, chunk, today = begin, begin + len(out) - 2 * len(_OPENING), 0, 0, -(2**62)
     for match in range(len(sizes)):
         separator = _OPEN
@@ -145,14 +146,15 @@ def _spell(
                 chunk = len(starts) - 2
                 while starts[chunk & INDEX] > row:
                     chunk -= 1
-            if not today <= times[row] < today + DAY:
-                today = times[row] // DAY * DAY
-                _date(template + 9, times[row] // DAY)
+            time = int(times[row])
+            if not today <= time < today + DAY:
+                today = time // DAY * DAY
+                _date(template + 9, time // DAY)
             if to > end:
                 return False
             _bytes_at(to)[0], separator = separator, _COMMA
             _copy(to + 1, template, len(_OPENING))
-            _time_of_day(to + 21, times[row] - today)
+            _time_of_day(to + 21, time - today)
             to += 1 + len(_OPENING)
             for i in range(len(members)):
                 member = members[i]

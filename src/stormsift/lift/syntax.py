@@ -216,7 +216,7 @@ _TOKENS = {
 
 
 def _expected(error: UnexpectedInput) -> str:
-    names = error.interactive_parser.choices() if error.interactive_parser else ()  # type: ignore[attr-defined]
+    names = error.interactive_parser.choices() if error.interactive_parser else ()  # type: ignore[no-untyped-call]
     words = {_TOKENS.get(n) or f'"{_parser().get_terminal(n).pattern.value}"' for n in names if n.isupper()}
     return f" Expected {', '.join(sorted(words))}." if words else ""
 
