@@ -30,7 +30,7 @@ def detect(name: str, folder: Path, passes: int) -> Iterator[tuple[float, dict[s
             steps.append(driver.step(records, Signals(newest=newest)))
         steps.append(driver.step(None, Signals(newest=newest, end=newest)))
         seconds = time.perf_counter() - start
-        found = defaultdict(list)
+        found: dict[str, list[pa.RecordBatch]] = defaultdict(list)
         for step in steps:
             for table, rows in step.tables.items():
                 found[table] += rows

@@ -57,7 +57,7 @@ def simulated(records: int, seeds: range) -> list[Score]:
 
 def complete_passages(events: Path) -> set[Passage]:
     """Those of the publisher's passages that have all four markers, each later than the one before."""
-    trips = defaultdict(dict)
+    trips: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     with events.open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
             trips[row["passage"], row["direction"], row["mmsi"]][row["marker"]] = int(row["ts"])

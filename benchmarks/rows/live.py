@@ -92,7 +92,8 @@ def latency(trial: Trial) -> Iterator[Line]:
     toolchain.jar("storm")
     if trial.preparing:
         return
-    for name, deployment in {"Stormsift": Stormsift(given, 1), "Java on Storm": JavaStorm(given, 1)}.items():
+    both: dict[str, Stormsift | PlatesPeer] = {"Stormsift": Stormsift(given, 1), "Java on Storm": JavaStorm(given, 1)}
+    for name, deployment in both.items():
         with _started(deployment) as stream:
             with stream.flowing(per_second):
                 time.sleep(WARM_UP_SECONDS)

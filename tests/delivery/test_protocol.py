@@ -140,7 +140,7 @@ def test_a_flood_waits_in_the_broker_while_the_sink_is_slow(cases, postgres_url)
     for number, line in enumerate(cases("rfid").lines[:200]):
         queue.put(f"message {number}", line)
     for _ in range(100):
-        world.now += 0.1
+        world.now += 0.005
         spout.turn(0)
     assert world.inbox.head().step == WINDOW
     assert len(queue.messages) > 180

@@ -55,9 +55,8 @@ class Sequencer:
 
     def append(self, messages: Sequence[Message], reloaded: References | None = None) -> tuple[int, list[bytes]] | None:
         """The step's number and payloads, once it is committed. None if the pipeline takes no more input."""
-        messages = list({message.id: message for message in reversed(messages)}.values())[
-            ::-1
-        ]  # a resend may be here too
+        firsts: dict[str, Message] = {}  # a resend may be in the same step
+        messages = [message for message in messages if firsts.setdefault(message.id, message) is message]
         decoded = self._decode(messages) if self._decoder else None  # before the lock, which other spouts need
         with self._inbox.store.transaction():
             head = self._inbox.head(lock=True)

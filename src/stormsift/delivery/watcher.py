@@ -33,7 +33,8 @@ class Watcher:
         if not [each for each in self._pipeline.references() if self._read_if_changed(each)]:
             return {}
         changed = {name: new for name, new in self._candidates.items() if not new.equals(self._in_force.get(name))}
-        accepted, problems = {}, list(self._unreadable.values())
+        accepted: References = {}
+        problems = list(self._unreadable.values())
         # One broken file must not hold back a change to another, such as the watchlist.
         for trial in [changed, *({name: new} for name, new in changed.items() if len(changed) > 1)]:
             try:

@@ -24,6 +24,11 @@ def _home(tag: np.uint64, slots: UInt64s) -> int:
 
 
 @inline
+def _span(offsets: Int32s, row: int) -> tuple[int, int]:
+    return np.int64(offsets[row]), np.int64(offsets[row + 1])  # type: ignore[return-value]
+
+
+@inline
 def _same_bytes(data: Bytes, start: int, end: int, arena: Bytes, offset: int) -> bool:
     for i in range(0, end - start, 8):
         if word_at(data, start + i, end) != word_at(arena, offset + i, offset + end - start):
@@ -44,7 +49,7 @@ def _look_up(
     for base in range(first, len(ids), _BLOCK):
         size = min(_BLOCK, len(ids) - base)
         for j in range(size):
-            start, end = np.int64(offsets[base + j]), np.int64(offsets[base + j + 1])
+            start, end = _span(offsets, base + j)
             if end - start <= _INLINE:
                 head = word_at(data, start, end)
                 tail = word_at(data, start + 8, end) | (np.uint64(end - start) << _LAST_BYTE)
@@ -63,7 +68,7 @@ def _look_up(
         for j in range(size):
             row = base + j
             head, tail, tag = block[j, 0], block[j, 1], block[j, 2]
-            start, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+            start, end = _span(offsets, row)
             at = _home(tag, slots)
             found = -1
             while slots[at] != 0:
@@ -72,9 +77,9 @@ def _look_up(
                     if tail < _LONG:
                         same = entries[other, 0] == head
                     else:
-                        same = _same_bytes(data, start, end, arena, np.int64(entries[other, 0]))
+                        same = _same_bytes(data, start, end, arena, np.int64(entries[other, 0]))  # type: ignore[arg-type]
                     if same and (not scoped or scopes[other] == scope[row]):
-                        found = other
+                        found = int(other)
                         break
                 at = (at + 1) & (len(slots) - 1)
             if found < 0 and add:

@@ -51,7 +51,8 @@ class DuckStore(Store):
             if not any("TIME ZONE" in str(column[1]) for column in result.description or ()):
                 return result.fetchall()
             # DuckDB's own conversion of times needs pytz.
-            return list(zip(*(column.to_pylist() for column in result.to_arrow_table().columns), strict=True))
+            rows: pa.Table = result.to_arrow_table()
+            return list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
 
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> pa.RecordBatchReader:
         with _translated():

@@ -55,7 +55,7 @@ def _arrow_type(code: int, values: Iterator[Any]) -> pa.DataType:
     return pa.decimal128(38, 0) if whole else pa.float64()  # the sum of whole numbers, or an average
 
 
-def _binary_rows(rows: Sequence[dict[str, str | int | bytes]]) -> bytes:
+def _binary_rows(rows: Sequence[dict[str, Any]]) -> bytes:
     """COPY's binary form of rows of text, bigint and bytea. As text, bytes would take twice the room."""
     parts = [b"PGCOPY\n\xff\r\n\0" + bytes(8)]
     for row in rows:
@@ -80,7 +80,7 @@ class PostgresStore(Store):
         options = [given.get("options", ""), "-c TimeZone=UTC -c client_min_messages=warning -c jit=off"]
         options += ["-c default_transaction_read_only=on"] * read_only
         options += [f"-c lock_timeout={LOCK_SECONDS}s -c tcp_user_timeout=30s"] * worker
-        self._arguments = _CONNECTION | ({"password": password} if password else {}) | given
+        self._arguments: dict[str, Any] = _CONNECTION | ({"password": password} if password else {}) | given
         self._arguments |= {"application_name": WORKER if worker else "stormsift", "options": " ".join(options)}
         self._connection: Any = None
         self._in_transaction = False
@@ -164,7 +164,7 @@ class PostgresStore(Store):
         pyarrow.csv.write_csv(rows.cast(pa.schema(naive)), content, _NO_HEADER)
         self._copy(table, rows.schema.names, "csv", content)
 
-    def append_rows(self, table: str, rows: Sequence[dict[str, str | int | bytes]]) -> None:
+    def append_rows(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
             self._copy(table, list(rows[0]), "binary", io.BytesIO(_binary_rows(rows)))
 

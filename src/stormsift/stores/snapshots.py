@@ -29,14 +29,8 @@ class Header(msgspec.Struct):
 
 def save(store: Store, pipeline: Pipeline[Any], state: State, *, step: int, part: int, parts: int, newest: int) -> None:
     def write(name: str, piece: int, data: bytes) -> None:
-        key: dict[str, str | int] = {
-            "pipeline": pipeline.name,
-            "step": step,
-            "part": part,
-            "name": name,
-            "piece": piece,
-        }
-        store.append_rows(SNAPSHOTS.name, [{**key, "data": data}])
+        row = {"pipeline": pipeline.name, "step": step, "part": part, "name": name, "piece": piece, "data": data}
+        store.append_rows(SNAPSHOTS.name, [row])
 
     store.execute("DELETE FROM snapshots WHERE pipeline = ? AND part = ? AND step = ?", [pipeline.name, part, step])
     header = Header(FORMAT, pipeline.state_version, pipeline.settings.model_dump(mode="json"), parts, newest)

@@ -55,8 +55,8 @@ class Store(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def append_rows(self, table: str, rows: Sequence[dict[str, str | int | bytes]]) -> None:
-        """A few rows, which may hold large values."""
+    def append_rows(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
+        """A few rows of text, whole numbers and bytes, which may be large."""
         if rows:
             self.append(table, pa.Table.from_pylist(list(rows)))
 
