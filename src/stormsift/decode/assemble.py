@@ -6,7 +6,7 @@ import numpy as np
 
 from stormsift.decode import cells as c
 from stormsift.decode import limits
-from stormsift.decode.lanes import PADDING, byte, copy
+from stormsift.decode.lanes import PADDING, byte, copy, int64
 from stormsift.decode.layout import AS_NUMBER, AS_TEXT, METRIC, NO_METRIC, UNESCAPED_BYTES, Layout, Output
 from stormsift.decode.numbers import ABSENT, FOUND, UNCLEAR
 from stormsift.decode.strings import may_compose, trim
@@ -16,7 +16,7 @@ from stormsift.engine.columns import Bytes, Int32s, Rows
 from stormsift.engine.jit import inline, kernel
 
 _UNSEEN = 1 << 30
-_NONE = np.int64(-1)
+_NONE = int64(-1)
 _TIME_FAULTS = np.full(NO_TIME + 1, c.SOUND)
 _TIME_FAULTS[[CLOCK_ONLY, NOT_A_TIME, UNCLEAR_ORDER, ROUNDED]] = c.BAD_TIME, c.BAD_TIME, c.UNCLEAR_DATE, c.ROUNDED_TIME
 
@@ -46,7 +46,7 @@ def _choose(cells: Rows, row: Rows, fields: Rows, live: Int32s, columns: Rows, u
 def _is_blank(data: Bytes, cells: Rows, row: Rows) -> bool:
     for at in range(row["first"], row["stop"]):
         cell = cells[at]
-        start, end = trim(data, np.int64(cell["start"]), np.int64(cell["end"]))
+        start, end = trim(data, int64(cell["start"]), int64(cell["end"]))
         if cell["kind"] != c.NULL and (cell["kind"] != c.TEXT or start < end):
             return False
     return True
@@ -90,9 +90,9 @@ def _spread(
             elif layout.fields[field]["kind"] != AS_TEXT:
                 out.integers[field, here], out.valid[field, here] = out.integers[field, model], out.valid[field, model]
             else:
-                text, size = out.text[field], np.int64(out.offsets[field, here])
+                text, size = out.text[field], int64(out.offsets[field, here])
                 if field == metric:
-                    source, start, end = layout.labels, np.int64(column["name_start"]), np.int64(column["name_end"])
+                    source, start, end = layout.labels, int64(column["name_start"]), int64(column["name_end"])
                 else:
                     source, start, end = text, out.offsets[field, model], out.offsets[field, np.uint64(first + 1)]
                 if size + end - start + PADDING > len(text):
@@ -110,12 +110,12 @@ def assemble(data: Bytes, cells: Rows, rows: Rows, sources: Rows, layout: Layout
     """Returns the counts of records and of faults. The first is -1 if `out` is too small."""
     rules, fields, live, spare = layout.rules[0], layout.fields, layout.live, layout.spare
     date = fields[len(fields) - 1]
-    count = faults = np.int64(0)  # with a plain 0, Numba would compile each callee twice
+    count = faults = int64(0)
     rules["period"], rules["minute_start"] = 0, -1
     for index in range(len(rows)):
         row = rows[index]
         if row["fault"]:
-            faults = _note(out.faults, faults, index, np.int64(row["fault"]), _NONE, _NONE, _NONE)
+            faults = _note(out.faults, faults, index, int64(row["fault"]), _NONE, _NONE, _NONE)
             continue
         if count + 1 >= len(out.lines):
             return -1, 0
@@ -125,18 +125,18 @@ def assemble(data: Bytes, cells: Rows, rows: Rows, sources: Rows, layout: Layout
             fields[rules["value"]]["cell"] < 0
             or (fields[rules["metric"]]["cell"] < 0 and layout.defaults[source["defaults"], rules["metric"], 1] == 0)
         )
-        fault = number = at = np.int64(0)
+        fault = number = at = int64(0)
         has_values = False
         for place in range(len(live)):
             number = live[place]
             slot = np.uint64(number)
             field = fields[slot]
-            at, found = np.int64(field["cell"]), False
+            at, found = int64(field["cell"]), False
             if is_wide and (number == rules["metric"] or number == rules["value"]):
                 continue
 
             if field["kind"] == AS_TEXT:
-                text, size = out.text[slot], np.int64(out.offsets[slot, here])
+                text, size = out.text[slot], int64(out.offsets[slot, here])
                 if size + 2 * UNESCAPED_BYTES > len(text):
                     return -1, 0
                 stop = size
@@ -147,7 +147,7 @@ def assemble(data: Bytes, cells: Rows, rows: Rows, sources: Rows, layout: Layout
                     has_values = True
                 else:
                     span = layout.defaults[source["defaults"], slot]
-                    stop = copy(spare, np.int64(span[0]), np.int64(span[1]), text, size)
+                    stop = copy(spare, int64(span[0]), int64(span[1]), text, size)
                 out.offsets[slot, np.uint64(count + 1)], found = stop, stop > size
 
             elif field["kind"] == AS_NUMBER:
@@ -162,7 +162,7 @@ def assemble(data: Bytes, cells: Rows, rows: Rows, sources: Rows, layout: Layout
 
             else:
                 is_main = number == rules["time"]
-                day = np.int64(date["cell"]) if is_main else -1
+                day = int64(date["cell"]) if is_main else -1
                 if at < 0:
                     at, day = day, -1
                 time, outcome = 0, NO_TIME
@@ -209,5 +209,5 @@ def assemble(data: Bytes, cells: Rows, rows: Rows, sources: Rows, layout: Layout
             present += byte(out.valid[slot], record)
         fields[slot]["nulls"] = count - present
         if fields[slot]["kind"] == AS_TEXT:
-            fields[slot]["may_compose"] = may_compose(out.text[slot], np.int64(0), np.int64(out.offsets[slot, count]))
+            fields[slot]["may_compose"] = may_compose(out.text[slot], int64(0), int64(out.offsets[slot, count]))
     return count, faults

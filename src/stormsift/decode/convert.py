@@ -68,7 +68,7 @@ class Converter:
             text = min(4 * self.out.text.shape[1], limits.TEXT_BYTES)
             self._allocate(len(self.out.lines), text)
 
-    def _column(self, place: int, kind: int, nulls: int, may_compose: bool, numbered: bool) -> pa.Array:
+    def _column(self, place: int, numbered: bool, kind: int, nulls: int, may_compose: bool) -> pa.Array:
         out, count = self.out, self._count
         valid = pa.py_buffer(np.packbits(out.valid[place, :count], bitorder="little")) if nulls else None
         if kind != a.AS_TEXT:
@@ -86,7 +86,7 @@ class Converter:
         """The result of the last `run`."""
         count, state = self._count, plan.layout.fields[["kind", "nulls", "may_compose"]].tolist()
         columns = [
-            self._column(place, *state[place], plan.fields[place].numbered)
+            self._column(place, plan.fields[place].numbered, *state[place])
             if place in plan.live
             else self._nulls[place].slice(0, count)
             if count <= _FEW

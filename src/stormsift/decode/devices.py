@@ -68,7 +68,8 @@ def split_lists(tape: Tape, keys: Rows) -> Tape:
         if cuts[index, 0] < 0:
             return tape.data[start:end].tobytes()
         (_, _, opening, closing), (_, _, first, last) = tape.cells[cuts[index]].tolist()
-        return b"".join((tape.data[start : opening + 1], tape.data[first:last], tape.data[closing - 1 : end]))
+        spans = (start, opening + 1), (first, last), (closing - 1, end)
+        return b"".join(tape.data[low:high].tobytes() for low, high in spans)
 
     return Tape(tape.data, cells[:cell_count], rows[:row_count], original)
 

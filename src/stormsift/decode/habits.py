@@ -81,7 +81,7 @@ class Habits:
                 continue
             steps = np.diff(times, prepend=last_time)
             within = repeated & np.concatenate([[last_repeated], repeated[:-1]]) & (abs(steps) < 5 * _TURN)
-            rows, steps_back = rows + len(times), steps_back + np.count_nonzero((steps <= -_TURN) & ~within)
+            rows, steps_back = rows + len(times), steps_back + int(np.sum((steps <= -_TURN) & ~within))
             ends = repeated & ~np.concatenate([within[1:], [False]])
             for at in np.flatnonzero(repeated & (~within | (steps <= -_TURN) | ends)).tolist():
                 if not within[at]:

@@ -36,7 +36,8 @@ def _split(lines: list[str], separator: str) -> tuple[list[str], int]:
 
 def _best_line(plan: Plan, lines: list[str], separators: str) -> tuple[list[str], str, int, bool]:
     """The line that names most fields. Titles and export details may name one or two."""
-    best, best_score = ([], separators[0], 0, False), (False, -1, -1)
+    best: tuple[list[str], str, int, bool] = [], separators[0], 0, False
+    best_score = False, -1, -1
     for number, line in enumerate(lines[:SEARCHED_LINES]):
         comment = COMMENT.match(line)
         start = comment.end() if comment and line[comment.end() :][:1] not in SEPARATORS else 0

@@ -1,6 +1,7 @@
 """Operations on 32 bytes at once, for kernels. Every buffer that they touch ends in `PADDING` spare bytes."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -12,6 +13,8 @@ from stormsift.engine.jit import inline
 
 LANES = 32
 PADDING = 2 * LANES
+int64: Callable[[Any], int] = cast(Any, np.int64)
+"""Numba compiles a callee anew for a literal or a narrower integer, so kernels pass these."""
 _VECTOR = ir.VectorType(ir.IntType(8), LANES)
 
 

@@ -145,7 +145,7 @@ class MessageReader:
             faults = self._converter.run(plan, tape, sources)
             if len(faults):
                 kinds = faults["fault"]
-                rejected += np.count_nonzero(kinds != SKIPPED)
+                rejected += int(np.sum(kinds != SKIPPED))
                 if rejected > limits.REJECTS:
                     _, first = cause(plan, tape, *faults[np.argmax(kinds != SKIPPED)].item()[1:4])
                     raise InputError(f"More than {limits.REJECTS:,} of the message's records are bad, as here: {first}")

@@ -9,7 +9,7 @@ import numpy as np
 from numba import types
 
 from stormsift.decode import limits
-from stormsift.decode.lanes import byte, high_product, is_digit, leading_zeros
+from stormsift.decode.lanes import byte, high_product, int64, is_digit, leading_zeros
 from stormsift.engine.columns import Bytes
 from stormsift.engine.jit import inline, kernel, load64
 
@@ -52,10 +52,10 @@ def _rounded(digits: np.uint64, power: int) -> float:
     zeros = leading_zeros(digits)
     product = high_product(digits << np.uint64(zeros), _POWER_BITS[power + _REACH])  # the true one is under 2 more
     dropped = 11 - leading_zeros(product)
-    rest, half = np.int64(product) & ((1 << dropped) - 1), 1 << (dropped - 1)
+    rest, half = int64(product) & ((1 << dropped) - 1), 1 << (dropped - 1)
     if half - 1 <= rest <= half:
         return math.nan
-    kept = np.int64(product >> np.uint64(dropped)) + (rest > half)
+    kept = int64(product >> np.uint64(dropped)) + (rest > half)
     return math.ldexp(float(kept), dropped + 64 - zeros + _POWER_SHIFTS[power + _REACH])
 
 
@@ -78,7 +78,7 @@ def _word(data: Bytes, start: int, end: int) -> tuple[float, int]:
 
 @inline
 def _separator_size(data: Bytes, at: int) -> int:
-    code, word = byte(data, at), np.int64(load64(data, at))
+    code, word = byte(data, at), int64(load64(data, at))
     if code == POINT or code == COMMA or code == SPACE or code == APOSTROPHE:
         return 1
     return 2 if word & 0xFFFF == 0xA0C2 else 3 if word & 0xFFFFFF == 0xAF80E2 else 0  # the two no-break spaces
@@ -139,7 +139,7 @@ def _any_number(data: Bytes, start: int, end: int, mark: int, scratch: Bytes) ->
     digits, significant = np.uint64(0), 0
     for at in range(count):
         digits = digits * np.uint64(10) + np.uint64(byte(scratch, at) - ZERO)
-        significant += significant > 0 or digits > 0
+        significant += significant > 0 or bool(digits)
     value = _rounded(digits, power) if significant <= 19 else math.nan
     if math.isnan(value):  # written without a decimal mark, so that the C library's locale has no say
         scratch[count], scratch[count + 1], scratch[count + 6] = LETTER_E, MINUS if power < 0 else PLUS, 0
@@ -155,7 +155,7 @@ def read_number(data: Bytes, start: int, end: int, mark: int, scratch: Bytes) ->
     """The value, the outcome, and what it shows of the decimal mark. `mark` is that character, or 0 if unknown."""
     sign = byte(data, start)
     start += sign == MINUS or sign == PLUS
-    if sign > 0x7F and np.int64(load64(data, start)) & 0xFFFFFF == _TRUE_MINUS:
+    if sign > 0x7F and int64(load64(data, start)) & 0xFFFFFF == _TRUE_MINUS:
         sign, start = MINUS, start + 3
     digits, point, at = 0, -1, start
     while at < end:

@@ -27,7 +27,7 @@ from stormsift.decode.cells import (
     TOO_LONG,
     TOO_MANY_KEYS,
 )
-from stormsift.decode.lanes import LANES, byte, copy, equal_run, is_digit, plain_run
+from stormsift.decode.lanes import LANES, byte, copy, equal_run, int64, is_digit, plain_run
 from stormsift.decode.strings import escape_size
 from stormsift.engine.columns import Bytes, Int32s, Int64s, Rows
 from stormsift.engine.jit import inline, kernel, load64
@@ -125,7 +125,7 @@ def _bare(data: Bytes, start: int) -> tuple[int, int]:
     first = start + (byte(data, start) == MINUS)
     at = first + 1 if byte(data, first) == ZERO else _digits(data, first)
     if at == first:
-        word = np.int64(load64(data, start))
+        word = int64(load64(data, start))
         if word & 0xFFFFFFFF == _TRUE:
             return start + 4, NUMBER
         if word & 0xFFFFFFFFFF == _FALSE:
@@ -134,7 +134,7 @@ def _bare(data: Bytes, start: int) -> tuple[int, int]:
             return start + 4, NULL
         if word & 0xFFFFFF == _NAN:  # not JSON, but Python writes it, as it does Infinity
             return start + 3, NULL
-        return (first + 8 if np.int64(load64(data, first)) == _INFINITY else start), NULL
+        return (first + 8 if int64(load64(data, first)) == _INFINITY else start), NULL
     if byte(data, at) == POINT and is_digit(byte(data, at + 1)):
         at = _digits(data, at + 2)
     if byte(data, at) | 0x20 == LETTER_E:
@@ -159,7 +159,7 @@ def _find_key(data: Bytes, start: int, size: int, parent: int, index: int, keys:
             while same < size and byte(data, start + same) == byte(keys.names, key["start"] + same):
                 same += 1
             if same == size:
-                return np.int64(keys.slots[slot])  # type: ignore[return-value]
+                return int64(keys.slots[slot])
         slot = (slot + 1) & mask
     number: int = keys.used[0]
     if number == len(keys.rows) or keys.used[1] + size + 2 * LANES > len(keys.names):
@@ -177,8 +177,8 @@ def _find_key(data: Bytes, start: int, size: int, parent: int, index: int, keys:
 def _record(data: Bytes, at: int, line: int, keys: Keys, cells: Rows, count: int) -> tuple[int, int, int, int]:
     """Scan from after an object's opening brace. Returns where it stopped, the line, the cell count and any fault."""
     known, names, levels = keys.rows, keys.names, keys.levels
-    depth = parent = index = np.int64(0)  # a parent of -1 is being passed over
-    key, closer = np.int64(-1), np.int64(CLOSE_OBJECT)
+    depth = parent = index = int64(0)  # a parent of -1 is being passed over
+    key, closer = int64(-1), int64(CLOSE_OBJECT)
     while True:
         at, line = _space(data, at, line)
         if index > 0 or byte(data, at) != closer:
@@ -198,7 +198,7 @@ def _record(data: Bytes, at: int, line: int, keys: Keys, cells: Rows, count: int
                         return end, line, count, fault
                     key = -1
                     if parent >= 0 and end - at <= limits.KEY_BYTES:
-                        key = _find_key(data, at, end + 1 - at, parent, np.int64(-1), keys)
+                        key = _find_key(data, at, end + 1 - at, parent, int64(-1), keys)
                         if key > 0 and before < 0:
                             known[parent]["child"] = key
                         elif key > 0:
@@ -213,7 +213,7 @@ def _record(data: Bytes, at: int, line: int, keys: Keys, cells: Rows, count: int
                 if parent >= 0:
                     place = index * (known[parent]["action"] != ENTER_ITEMS)
                     if place <= HIGHEST_INDEX:
-                        key = _find_key(data, at, np.int64(0), parent, place, keys)
+                        key = _find_key(data, at, int64(0), parent, place, keys)
             if key == _FULL:
                 return at, line, count, TOO_MANY_KEYS
             index += 1
@@ -311,7 +311,7 @@ def scan(
     table would not help the first record. Returns the outcome, the counts of rows and cells, and the place reached.
     """
     source, at, line = place[0], place[1], place[2]
-    row_count = cell_count = np.int64(0)  # with a plain 0, Numba would compile `_record` twice
+    row_count = cell_count = int64(0)
     while source < len(ends):
         end = ends[source]
         at, line = _space(data, at, line)
@@ -327,7 +327,7 @@ def scan(
         elif code == COMMA or code == OPEN_ARRAY or code == CLOSE_ARRAY:
             at += 1
             continue
-        elif np.int64(load64(data, at)) & 0xFFFFFF == _BOM:
+        elif int64(load64(data, at)) & 0xFFFFFF == _BOM:
             at += 3
             continue
         if fault:

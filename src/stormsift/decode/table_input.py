@@ -66,7 +66,7 @@ def lay(
             data = np.frombuffer(
                 column.buffers()[1] or b"", np.uint8, 8 * len(column), 8 * column.offset * bool(len(column))
             )
-            offsets = np.arange(base, base + len(data) + 1, 8, np.int32)
+            offsets = np.arange(base, base + len(data) + 1, 8, dtype=np.int32)
         else:
             offsets, data = text(column)
             data, offsets = data[offsets[0] : offsets[-1]], offsets + np.int32(base - offsets[0])

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from stormsift.decode.lanes import byte, is_digit
+from stormsift.decode.lanes import byte, int64, is_digit
 from stormsift.engine.columns import Bytes
 from stormsift.engine.jit import inline, kernel, load64
 from stormsift.settings.types import DAY, HOUR, MINUTE, SECOND
@@ -74,7 +74,7 @@ def _full_year(year: int, digits: int) -> int:
 def read_epoch(data: Bytes, start: int, end: int, unit: int, is_text: bool) -> tuple[int, int]:
     """A time given as a number, in integer arithmetic so that no digit is lost."""
     digits, at = 0, start
-    word = np.int64(load64(data, start)) ^ 0x3030303030303030
+    word = int64(load64(data, start)) ^ 0x3030303030303030
     if end - start >= 8 and (word | word + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F == 0:  # eight digits at once
         word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
         word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
@@ -173,13 +173,13 @@ def _date(data: Bytes, at: int, end: int, orders: int) -> tuple[int, int, int, i
 
 
 @kernel
-def read_minute(data: Bytes, start: int, end: int, orders: int, has_date: bool) -> tuple[int, int, int, int]:
+def read_minute(data: Bytes, start: int, end: int, orders: int, date_cell: int) -> tuple[int, int, int, int]:
     """A spelled time as far as its minutes: the time, where that stops, the outcome and the orders that fit.
 
-    `has_date` says that the date stands in another column, so that 18.00.00 is a time of day.
+    Unless `date_cell` is -1, the date stands in another column, so that 18.00.00 is a time of day.
     """
     at, day, outcome, possible = start, 0, CLOCK_ONLY, ANY_ORDER
-    dotted_clock = has_date and end - start <= 8 and byte(data, end - 3) == POINT
+    dotted_clock = date_cell >= 0 and end - start <= 8 and byte(data, end - 3) == POINT
     if _peek(data, start + 1, end) != COLON and _peek(data, start + 2, end) != COLON and not dotted_clock:
         day, at, outcome, possible = _date(data, start, end, orders)
         if day == _NO_DATE:

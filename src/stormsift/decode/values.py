@@ -6,7 +6,7 @@ import numpy as np
 
 from stormsift.decode import cells as c
 from stormsift.decode import times as t
-from stormsift.decode.lanes import PADDING, byte, copy, equal_run
+from stormsift.decode.lanes import PADDING, byte, copy, equal_run, int64
 from stormsift.decode.layout import UNESCAPED_BYTES
 from stormsift.decode.numbers import ABSENT, FOUND, INVALID, POINT, read_number
 from stormsift.decode.strings import base64_to_hex, trim, unescape
@@ -22,11 +22,11 @@ _POINT_ZERO, _E_PLUS = (int.from_bytes(pair, "little") for pair in (b".0", b"e+"
 @inline
 def _spelling(data: Bytes, cell: Rows, spare: Bytes) -> tuple[bool, int, int, int]:
     """Whether a cell's text lies in `spare`, its span without blanks, and any fault."""
-    kind, start, end, fault = cell["kind"], np.int64(cell["start"]), np.int64(cell["end"]), c.SOUND
+    kind, start, end, fault = cell["kind"], int64(cell["start"]), int64(cell["end"]), c.SOUND
     if kind > c.NUMBER:
         if kind == c.ESCAPED:
             end, fault = unescape(data, start, end, spare, UNESCAPED_BYTES - PADDING)
-            start, end = trim(spare, np.int64(0), end)
+            start, end = trim(spare, int64(0), end)
             return True, start, end, fault
         return False, 0, 0, c.NOT_SCALAR if kind == c.NESTED else c.BAD_TEXT if kind == c.HOLDS_NUL else c.SOUND
     start, end = trim(data, start, end)
@@ -36,7 +36,7 @@ def _spelling(data: Bytes, cell: Rows, spare: Bytes) -> tuple[bool, int, int, in
 @inline
 def cell_number(data: Bytes, cell: Rows, rules: Rows, spare: Bytes, scratch: Bytes) -> tuple[float, int]:
     if cell["kind"] == c.FLOAT:
-        value = np.uint64(load64(data, cell["start"])).view(np.float64)
+        value = float(np.uint64(load64(data, cell["start"])).view(np.float64))
         return value, FOUND if math.isfinite(value) else ABSENT
     moved, start, end, fault = _spelling(data, cell, spare)
     if start == end:
@@ -59,7 +59,7 @@ def cell_text(
     if cell["kind"] == c.NUMBER and end - start > 2 and load64(data, end - 2) & 0xFFFF == _POINT_ZERO:
         end -= 2  # an id that has been through a float
     may_be_rounded = byte(text, start + 1) == POINT and end - start > 6 and field["required"]
-    if may_be_rounded and (np.int64(load64(text, end - 4)) | 0x20) & 0xFFFF == _E_PLUS:  # many ids become 3.03484E+23
+    if may_be_rounded and (int64(load64(text, end - 4)) | 0x20) & 0xFFFF == _E_PLUS:  # many ids become 3.03484E+23
         return at, c.ROUNDED_ID
     if is_base64 and start < end:
         stop = base64_to_hex(text, start, end, target, at)
@@ -71,9 +71,10 @@ def cell_text(
 def _day(data: Bytes, cell: Rows, rules: Rows, spare: Bytes) -> tuple[int, int]:
     """Midnight of the date in a column of its own."""
     if cell["kind"] == c.LOCAL or cell["kind"] == c.INSTANT:
-        return np.int64(load64(data, cell["start"])) // DAY * DAY, t.LOCAL_TIME
+        return int64(load64(data, cell["start"])) // DAY * DAY, t.LOCAL_TIME
     moved, start, end, _ = _spelling(data, cell, spare)
-    time, _, outcome, possible = t.read_minute(spare if moved else data, start, end, rules["orders"], np.bool_(False))
+    text = spare if moved else data
+    time, _, outcome, possible = t.read_minute(text, start, end, int64(rules["orders"]), int64(-1))
     rules["orders_left"] &= possible
     return time // DAY * DAY, t.NOT_A_TIME if outcome == t.CLOCK_ONLY else outcome
 
@@ -83,16 +84,16 @@ def cell_time(data: Bytes, cells: Rows, at: int, day: int, rules: Rows, spare: B
     """The time as written in cell `at`, with its date in cell `day` or -1; the outcome; and the cell to blame."""
     cell = cells[np.uint64(at)]
     if cell["kind"] == c.INSTANT or cell["kind"] == c.LOCAL:
-        return np.int64(load64(data, cell["start"])), t.UTC_TIME if cell["kind"] == c.INSTANT else t.LOCAL_TIME, at
+        return int64(load64(data, cell["start"])), t.UTC_TIME if cell["kind"] == c.INSTANT else t.LOCAL_TIME, at
     moved, start, end, fault = _spelling(data, cell, spare)
     if start == end:
         return 0, t.NOT_A_TIME if fault else t.NO_TIME, at
-    text, minute, stop = spare if moved else data, rules["minute"], start + _MINUTE_BYTES
+    text, minute, stop = spare if moved else data, int64(rules["minute"]), start + _MINUTE_BYTES
     if rules["minute_start"] < 0 or end <= stop or equal_run(text, start, data, rules["minute_start"]) <= _MINUTE_BYTES:
-        time, outcome = t.read_epoch(text, start, end, rules["unit"], cell["kind"] != c.NUMBER)
+        time, outcome = t.read_epoch(text, start, end, int64(rules["unit"]), cell["kind"] != c.NUMBER)
         if outcome != t.NOT_A_TIME:
             return time, outcome, at
-        minute, stop, outcome, possible = t.read_minute(text, start, end, rules["orders"], day >= 0)
+        minute, stop, outcome, possible = t.read_minute(text, start, end, int64(rules["orders"]), day)
         rules["orders_left"] &= possible
         if outcome == t.CLOCK_ONLY and day >= 0:
             midnight, outcome = _day(data, cells[day], rules, spare[UNESCAPED_BYTES:])

@@ -17,7 +17,8 @@ _MOST_FIELDS = 100
 
 
 def _unzipped(body: bytes) -> bytes:
-    parts, room = [], MESSAGE_BYTES + 1
+    parts: list[bytes] = []
+    room = MESSAGE_BYTES + 1
     while body and len(parts) < _MOST_FIELDS:  # gzip allows several members
         inflater = zlib.decompressobj(wbits=31)
         parts.append(inflater.decompress(body, room))
@@ -37,7 +38,7 @@ def _multipart(body: bytes, content_type: str) -> dict[str, bytes]:
     def keep(part: Field | File) -> None:
         if len(found) == _MOST_FIELDS:
             raise ValueError("the form has too many fields")
-        value = part.value if isinstance(part, Field) else part.file_object.getvalue()  # type: ignore[attr-defined]
+        value = part.value if isinstance(part, Field) else part.file_object.getvalue()  # type: ignore[union-attr]
         found.append(((part.field_name or b"").decode(), value or b""))
 
     parser = create_form_parser(
