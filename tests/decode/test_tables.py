@@ -35,6 +35,7 @@ SAVED = {
     "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n"), [2, 3]),
     "old mac": (CLEAN.replace("\n", "\r").strip(), [2, 3]),
     "decimal comma": (CLEAN.replace(",", ";").replace(".", ","), [2, 3]),
+    "guarded zeros": (CLEAN.replace("007", '="007"').replace("B2", '"=""B2"""'), [2, 3]),
     "tabs": (CLEAN.replace(",", "\t"), [2, 3]),
     "spaces": (CLEAN.replace(",", " , "), [2, 3]),
     "quotes": (each_line(lambda line: ",".join(f'"{cell}"' for cell in line.split(","))), [2, 3]),

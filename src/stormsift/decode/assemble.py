@@ -73,6 +73,7 @@ def _spread(
             continue
         number, outcome = cell_number(data, cell, rules, layout.spare, layout.scratch)
         if outcome == FOUND:
+            column["gave_readings"] = True
             if cell["kind"] == c.NUMBER:
                 column["metric"] = METRIC
         elif column["metric"] != METRIC and outcome != UNCLEAR:

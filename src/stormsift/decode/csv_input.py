@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from stormsift.decode import cells as c
@@ -20,6 +21,8 @@ from stormsift.engine.columns import Bools, Int64s
 from stormsift.errors import InputError
 
 BLOCK_BYTES = 4 << 20
+_GUARDED = '^="([^"]*)"$'
+"""Exports write ="007" to keep a spreadsheet from dropping the zeros."""
 _NEWLINE, _QUOTE = b'\n"'
 
 
@@ -157,6 +160,8 @@ class CsvInput:
             ]
             columns = [pa.concat_arrays(parts).take(order) for parts in zip(columns, extra, strict=True)]
             numbers, ragged = numbers[order], ragged[order]
+        if _QUOTE in lines.data and b'="' in lines.data:
+            columns = [pc.replace_substring_regex(column, _GUARDED, r"\1") for column in columns]
         tape = lay(
             self.plan,
             [(column, c.TEXT) for column in columns],
@@ -179,7 +184,7 @@ class CsvInput:
                     header, delimiter=self.header.separator, lineterminator="\n", quoting=csv.QUOTE_ALL
                 ).writerow(names)
             return (header.getvalue() + text).encode()
-        values = {name: cell for name, cell in zip(names, row, strict=False) if name}
+        values = {name: re.sub(_GUARDED, r"\1", cell) for name, cell in zip(names, row, strict=False) if name}
         if all(
             cell.strip().strip("\ufeff") == name for name, cell in values.items()
         ):  # files were joined, headers and all

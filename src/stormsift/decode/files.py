@@ -112,7 +112,9 @@ class FileReader:
                 faults = converter.run(plan, tape, self._sources)
                 while habits.settle(tape, faults):
                     faults = converter.run(plan, tape, self._sources)
-                yield converter.decoded(plan, tape, self._sources, faults)
+                decoded = converter.decoded(plan, tape, self._sources, faults)
+                decoded.columns = decoded.columns | plan.metrics_found()
+                yield decoded
                 plan.rules["first_row"] += len(tape.rows)
         except UnicodeError as error:
             raise InputError(f"{name} is not {self._encoding} text. {ENCODING_HINT.format(self._setting)}.") from error

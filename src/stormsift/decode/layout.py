@@ -25,7 +25,7 @@ FIELD = np.dtype(
     ],
     align=True,
 )
-COLUMN = np.dtype(_integers("i4", "use", "metric", "name_start", "name_end"))
+COLUMN = np.dtype(_integers("i4", "use", "metric", "gave_readings", "name_start", "name_end"))
 USE = np.dtype(
     [("divisor", "f8"), *_integers("i4", "field", "rank", "empty_rank", "next", "base64", "guess")], align=True
 )

@@ -24,6 +24,7 @@ _KINDS = {"text": a.AS_TEXT, "number": a.AS_NUMBER, "time": a.AS_TIME}
 _OTHER_MENDS = (
     "; or set `columns` if there is no header, `format` for a device's layout, or `records` for a list in JSON"
 )
+_LISTED = 30
 _FIRST_SET_CLOCK = date(1981, 1, 1)  # clocks start from 1970 (Unix) and 1980 (GPS, DOS)
 
 
@@ -163,7 +164,7 @@ class Plan:
             if use.field not in self.chosen or use.rank < self.chosen[use.field][0].rank:
                 self.chosen[use.field] = use, name
         metric = a.NO_METRIC if not is_metric else a.METRIC if self.names.metrics_are_chosen else a.MAYBE_METRIC
-        layout.columns[number] = link, metric, start, end
+        layout.columns[number] = link, metric, False, start, end
         if test := self.names.test(name):
             self.tests[number] = test
         if self.forward and (passed := self.names.forwarded_as(name)):
@@ -179,6 +180,13 @@ class Plan:
             found[self.rules["time"]] = f"{day} + {clock}" if clock else day
         self.report = {self.fields[place].name: found[place] for place in sorted(found) if not self.fields[place].reads}
 
+    def metrics_found(self) -> dict[str, str]:
+        """An entry for the report, as a column that holds no numbers is left out without a word."""
+        found = np.flatnonzero(self.layout.columns["gave_readings"][: len(self.columns)])
+        names = [self.columns[number] for number in found[:_LISTED]]
+        more = f" and {len(found) - _LISTED:,} more" if len(found) > _LISTED else ""
+        return {"metrics": " | ".join(names) + more} if names else {}
+
     def lacking(self, fed: set[int]) -> list[Field]:
         """The fields that are not among `fed` and that nothing else supplies."""
         fed = fed | self._defaulted | ({self.rules["time"]} if self.names.date in fed else set())
@@ -188,7 +196,7 @@ class Plan:
     def check(self, source: str, present: Sequence[str], complete: bool = True) -> None:
         """Refuse an input that lacks a column. Unless `complete`, optional ones may be yet to come."""
         shown = [name for name in dict.fromkeys(present) if name]
-        listed = ", ".join(repr(name[:40]) for name in shown[:30]) + (", ..." if len(shown) > 30 else "")
+        listed = ", ".join(repr(name[:40]) for name in shown[:_LISTED]) + (", ..." if len(shown) > _LISTED else "")
         has = f"It has: {listed or 'none'}."
         lacking = self.lacking(set(self.chosen))
         mapped = {place for place, (use, _) in self.chosen.items() if use.is_mapped}

@@ -17,7 +17,8 @@ from stormsift.decode.plan import Plan
 from stormsift.engine.columns import Int64s, text
 from stormsift.errors import InputError
 
-_NUMBER = r"(?i)^\s*([-+]?[.,]?\d[\d.,' \x{a0}\x{202f}]*(e[-+]?\d+)?|true|false)\s*$"
+_NUMBER = r"(?i)^\s*([-+]?[.,]?\d[\d.,' \x{a0}\x{202f}]*(e[-+]?\d+)?(%|℃|°[cf]?)?|true|false)\s*$"
+"""With a unit it is no number, but its column is a metric, whose cells are rejected and not passed over."""
 _NO_VALUE = r"(?i)^\s*(|-+|\?|n/?a|nan|null|none|-?inf(inity)?|#.*)\s*$"
 _SAMPLE = 200
 
