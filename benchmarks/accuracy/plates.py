@@ -14,6 +14,7 @@ from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 from stormsift.cli import call
 from stormsift.plates.settings import Settings
@@ -110,7 +111,7 @@ def gantry(data: Path, folder: Path, clones: int, seeds: range, *, learned: bool
     return tally
 
 
-def city(folder: Path, records: int, seeds: range, **changes: object) -> Tally:
+def city(folder: Path, records: int, seeds: range, **changes: Any) -> Tally:
     tally, town = Tally(), replace(City.for_records(records), **changes)
     for seed in seeds:
         simulate(folder, records, seed, town)

@@ -68,3 +68,14 @@ def test_driven_only_leaves_out_what_is_inferred(tmp_path):
 def test_too_little_history_and_overwriting_it_are_refused(tmp_path):
     assert "Give a longer history" in learn(tmp_path, traffic(5), status=1)[1]
     assert "holds the sightings" in learn(tmp_path, traffic(50), "--out", tmp_path / "history.csv", status=2)[1]
+
+
+def test_the_wrong_clock_of_the_simulated_city_is_set_right(tmp_path):
+    """It is ahead by about one leg, so half of the vehicles seem to reach the next camera first."""
+    cli("simulate", "plates", "--records", 50_000, "--out", tmp_path)
+    outcome = cli("roads", "learn", tmp_path / "records.jsonl")
+    rows = [row for row in csv.DictReader(outcome.out.splitlines()) if row["to_camera"] == "C046"]
+    legs = [int(row["min_seconds"]) for row in rows if row["from_camera"] in ("C036", "C045", "C047", "C056")]
+    assert len(legs) == 4
+    assert all(90 < seconds <= 145 for seconds in legs)  # the quickest vehicles take 145 s
+    assert outcome.err.count("Allowed for the clock of") == 1

@@ -141,7 +141,7 @@ def _decisions(store: Store, evidence: Evidence) -> tuple[Bools, Int64s]:
     )
     decided = np.flatnonzero(pc.is_in(evidence.plates, decisions["plate"].combine_chunks()))
     cases: dict[str, list[int]] = {}
-    for case in decided:
+    for case in decided.tolist():
         cases.setdefault(evidence.plates[case].as_py(), []).append(case)
     for plate, color, action, time in zip(*decisions.columns, strict=True):
         for case in cases.get(plate.as_py(), ()):

@@ -26,6 +26,7 @@ from stormsift.plates.history import (
     pool_is_low,
     serial_of,
     time_of,
+    wide,
 )
 from stormsift.plates.network import UNKNOWN, Network, least_time
 from stormsift.plates.tables import FOLLOW_DAYS
@@ -37,14 +38,14 @@ FINDING = np.dtype(
     [(name, np.int32) for name in ("kind", "record", "camera", "second_camera")]
     + [(name, np.int64) for name in ("time", "second_time", "least", "serial")]
 )
-CONFLICT, EVIDENCE, FOLLOWED, WEIGHED, OVERLAY = np.arange(5)
+CONFLICT, EVIDENCE, FOLLOWED, WEIGHED, OVERLAY = map(wide, range(5))
 """Kinds of finding. A followed plate's sighting is `WEIGHED` if it changed the plate's evidence."""
 FOUND, REPEATS, PLACEHOLDERS, OVERLAYS = range(4)
 """Places in `Found.counts`."""
 ROOM = 4 * MOST_HELD
 """More findings, and more slots, than one sighting can need."""
 _AHEAD = 16
-_NO_SERIAL = np.int64(0)  # Numba would compile a helper again for each plain constant
+_NO_SERIAL = wide(0)
 
 
 class Sightings(NamedTuple):
@@ -69,13 +70,13 @@ def compare(new: Sightings, start: int, memory: Memory, network: Network, found:
     cells, slots, window = memory.cells, found.slots, network.window
     for i in range(start, len(new.time)):
         if i + 2 * _AHEAD < len(new.time):
-            prefetch(cells, np.int64(new.plate[i + 2 * _AHEAD]) * ROW)
-            soon = first_cell(memory, np.int64(new.plate[i + _AHEAD]))
+            prefetch(cells, wide(new.plate[i + 2 * _AHEAD]) * ROW)
+            soon = first_cell(memory, wide(new.plate[i + _AHEAD]))
             prefetch(cells, soon + ROW - 2)
             prefetch(cells, soon)
             if len(memory.serials):
                 prefetch(memory.serials, soon)
-        plate, camera, time = np.int64(new.plate[i]), np.int64(new.camera[i]), new.time[i]
+        plate, camera, time = wide(new.plate[i]), wide(new.camera[i]), new.time[i]
         row, horizon = plate * ROW, new.now[i] - window
         if (
             not in_span(memory.base, time, horizon)

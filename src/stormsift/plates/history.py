@@ -4,13 +4,17 @@ A plate's row is one cache line: a header and seven sightings. With more, they a
 the rows. A sighting is one number: its time since `base`, three flags, and its camera.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stormsift.engine.columns import Int64s, Rows, grown
 from stormsift.engine.detector import NEVER
 from stormsift.engine.jit import inline, kernel
+
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""For kernels, where `int` keeps a narrow or constant type and a helper is compiled again for each."""
 
 ROW = 8
 MOST_HELD = 500
@@ -161,5 +165,5 @@ def _hold(memory: Memory, held: Rows, start: int) -> int:
     for i in range(start, len(held)):
         if pool_is_low(memory):
             return i
-        append(memory, np.int64(held[i].plate), held[i].time, np.int64(held[i].tag), held[i].serial)
+        append(memory, wide(held[i].plate), held[i].time, wide(held[i].tag), held[i].serial)
     return len(held)

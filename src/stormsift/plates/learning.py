@@ -35,7 +35,7 @@ _NEIGHBOURS = """
     )
     SELECT a, b, usual, avg((taken < usual / 4)::int) > 0.15 AS garbled
     FROM legs JOIN typical USING (a, b) JOIN traffic ON camera = a
-    WHERE step <= $steps AND passages >= 0.1 * sightings GROUP BY a, b, usual ORDER BY a, b"""
+    WHERE step <= $steps AND passages >= 0.1 / $steps / $steps * sightings GROUP BY a, b, usual ORDER BY a, b"""
 # Clones pair any two cameras, at any interval. Real traffic is plentiful, and takes much the same time.
 _ROADS = """
     WITH driven AS (
@@ -119,16 +119,17 @@ def _find_legs(db: duckdb.DuckDBPyConnection, clocks: dict[str, float]) -> None:
 
 
 def _wrong_clocks(ways: list[tuple[str, str, float, bool]]) -> dict[str, float]:
-    """A clock that is ahead makes every way to its camera slower than the way back, by twice the offset."""
+    """A clock that is ahead makes the ways to its camera slower than the ways back, by twice the offset."""
     usual, offsets = {(a, b): seconds for a, b, seconds, _ in ways}, defaultdict(list)
     for (a, b), there in usual.items():
         if (back := usual.get((b, a))) is not None:
             offsets[b].append(((there - back) / 2, (there + back) / 2))
     found = {}
     for camera, roads in offsets.items():
-        one_way = all(offset > 0.1 * way for offset, way in roads) or all(offset < -0.1 * way for offset, way in roads)
-        if len(roads) >= 2 and one_way:
-            found[camera] = median(offset for offset, _ in roads)
+        ahead = median(offset for offset, _ in roads)
+        agreeing = sum(offset * ahead > 0 and abs(offset) > 0.1 * way for offset, way in roads)
+        if agreeing >= max(2, 0.75 * len(roads)):
+            found[camera] = ahead
     return found
 
 

@@ -14,6 +14,7 @@ from stormsift.engine.keys import KeyTable
 from stormsift.errors import UsageError
 from stormsift.plates import chains
 from stormsift.plates.chains import FAR, Graph, search
+from stormsift.plates.history import wide
 from stormsift.plates.references import EARTH_METRES, MOST_CAMERAS, camera_names, road_seconds, seconds_per_metre
 from stormsift.plates.settings import LONGEST_WAIT, Settings
 from stormsift.settings.types import SECOND
@@ -83,7 +84,7 @@ def _ids(cameras: KeyTable, names: pa.ChunkedArray) -> Int64s:
 
 
 @kernel
-def least_time(network: Network, a: int, b: int, exact: bool) -> tuple[int, bool]:
+def least_time(network: Network, a: int, b: int, exact: np.bool_) -> tuple[int, bool]:
     """The least time or `UNKNOWN`, and whether it is exact. Unless that is asked for, it may be an upper limit."""
     listed = _listed(network.roads, a, b)
     if listed != UNKNOWN or a == b:
@@ -129,7 +130,7 @@ class DirectRoads:
 @kernel
 def _direct_seconds(network: Network, origins: Int32s, ends: Int32s, seconds: Floats) -> None:
     for i in range(len(seconds)):
-        a, b, least = np.int64(origins[i]), np.int64(ends[i]), UNKNOWN
+        a, b, least = wide(origins[i]), wide(ends[i]), UNKNOWN
         if a >= 0 and b >= 0 and a != b:
             least = _listed(network.roads, a, b)
             if least == UNKNOWN:

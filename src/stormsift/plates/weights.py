@@ -97,7 +97,8 @@ def _count_nearby(evidence: Evidence, sightings: Int64s) -> Int64s:
     pauses = np.where(changes(evidence.case), 2 * HOUR, np.minimum(np.diff(evidence.time, prepend=0), 2 * HOUR))
     clock = np.cumsum(pauses)  # one time line for all cases
     marks, at = clock[sightings], clock[evidence.second]
-    return np.searchsorted(marks, at + HOUR) - np.searchsorted(marks, at - HOUR)
+    counts: Int64s = np.searchsorted(marks, at + HOUR) - np.searchsorted(marks, at - HOUR)
+    return counts
 
 
 def _fit_an_earlier_gap(evidence: Evidence, sightings: Int64s, roads: DirectRoads) -> Bools:
