@@ -244,9 +244,9 @@ def test_a_point_among_semicolons_needs_a_witness(tmp_path):
     assert from_file(tmp_path, text.replace(";", ",")).rows[0][-1] == 1.25
 
 
-def test_ids_stay_text_but_a_port_is_its_number(tmp_path):
-    shape = Shape((Field("id", "text", required=True), Field("port", "text", numbered=True)))
-    text = "id;port\n1.0;1.0\n007;2,00\n12E4;３\nMain\u00a0St;1.5\n3.03484E+23;4\n5;left\n"
+def test_ids_stay_text_but_an_antenna_is_its_number(tmp_path):
+    shape = Shape((Field("id", "text", required=True), Field("antenna", "text")))
+    text = "id;antenna\n1.0;1.0\n007;2,00\n12E4;３\nMain\u00a0St;1.5\n3.03484E+23;4\n5;left\n"
     found = from_file(tmp_path, text, shape)
     assert found.rows == [("1.0", "1"), ("007", "2"), ("12E4", "3"), ("Main St", "1.5"), ("5", "left")]
     assert found.reasons == [("bad text", 6)]
@@ -266,3 +266,9 @@ def test_a_key_that_names_no_field_is_refused(settings, cause):
     check_keys(InputSettings(fields={"plate": "a", "metres": "b", "roads.metres": "c"}), SIGHTINGS, tables)
     with pytest.raises(UsageError, match=cause):
         check_keys(InputSettings(**settings), SIGHTINGS, tables)
+
+
+def test_a_name_beside_a_value_is_its_metric(tmp_path):
+    text = "time,name,value\n2024-03-14,a,1\n2024-03-14,b,2\n"
+    assert [row[1::2] for row in from_file(tmp_path, text, READINGS).rows] == [("a", 1), ("b", 2)]
+    assert [row[1] for row in from_file(tmp_path, text, READINGS, defaults={"metric": "t"}).rows] == ["t", "t"]

@@ -15,6 +15,7 @@ from stormsift.decode.cells import Tape
 from stormsift.decode.devices import mark_heartbeats
 from stormsift.decode.explain import NO_REJECTS, explain
 from stormsift.decode.forwarding import other_fields
+from stormsift.decode.names import NUMBERED
 from stormsift.decode.plan import Plan, Sources
 from stormsift.decode.shape import Decoded
 from stormsift.engine.columns import Rows
@@ -86,7 +87,7 @@ class Converter:
         """The result of the last `run`."""
         count, state = self._count, plan.layout.fields[["kind", "nulls", "may_compose"]].tolist()
         columns = [
-            self._column(place, plan.fields[place].numbered, *state[place])
+            self._column(place, plan.fields[place].name in NUMBERED, *state[place])
             if place in plan.live
             else self._nulls[place].slice(0, count)
             if count <= _FEW

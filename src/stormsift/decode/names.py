@@ -18,6 +18,10 @@ TIME_NAMES = (
     *("过车时间", "经过时间", "通过时间", "抓拍时间", "采集时间", "读取时间", "时间", "时间戳", "日期时间"),
 )
 DATE_NAMES = ("date", "日期")
+METRIC_NAMES = ("variable", "parameter", "measurement", "name")
+"""Beside a `value`. Taken for an ignored column, it would leave all series under one name."""
+NUMBERED = ("antenna",)
+"""Text that is usually a whole number, so that 2.0 is 2."""
 _MAPPED, _PRESET, _OWN, _USUAL, EMPTY_RANK = 0, 10, 100, 200, 1000
 
 
@@ -60,6 +64,8 @@ class Names:
         self._metrics = [fold(pattern).replace("[", "[[]") for pattern in settings.metrics]
         self._uses: defaultdict[str, list[Use]] = defaultdict(list)
         self._reserved = {fold(name) for name in (*TIME_NAMES, *DATE_NAMES, *preset.only, *preset.skip)}
+        seeks_metric = shape.rest == "metrics" and "metric" not in settings.defaults
+        self._usual = {"time": TIME_NAMES, "metric": METRIC_NAMES if seeks_metric else ()}
         for index, field in enumerate(shape.fields):
             self._add_field(index, field, settings.fields)
         inputs = {field.reads or field.name for field in shape.fields}
@@ -87,7 +93,7 @@ class Names:
                 return
         for place, origin in enumerate(self.preset.fields.get(name, ())):
             self._add(index, _PRESET + 2 * place, origin)
-        for place, alias in enumerate((*field.aliases, *read.aliases, *(TIME_NAMES if is_time else ()))):
+        for place, alias in enumerate((*field.aliases, *read.aliases, *self._usual.get(name, ()))):
             if not (is_time and alias in DATE_NAMES):
                 self._add(index, _USUAL + 2 * place, alias)
         for alias in DATE_NAMES if is_time else ():

@@ -38,8 +38,6 @@ class Field:
     """A value of another kind becomes null, and the record is kept."""
     reads: str | None = None
     """The field whose input this reads, when one input is wanted both as text and as a number."""
-    numbered: bool = False
-    """Text that is usually a whole number, such as a port, so that 2.0 is 2."""
     longest: int = 512
     """Bytes of text, up to 16,000. The default lets a few fields together fit an entry of a PostgreSQL index."""
 
