@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stormsift.plates.detector import PlateDetector
 from tests.harness import assert_invariant, cli, detect, query
 from tests.plates.support import MOTORWAY, SECOND, plates, seen, tables
 from tests.plates.twin import Twin, least_times
@@ -71,6 +72,19 @@ def test_many_plates_over_years_agree_with_the_twin():
     found = assert_invariant(plates(), rows, tables(MOTORWAY), **how)
     assert len(found["plate_conflicts"]) > 5000
     assert_agrees(found, Twin(triples(rows), least_times(MOTORWAY)))
+
+
+def test_shedding_after_every_batch_changes_nothing(monkeypatch):
+    chance = random.Random(2)
+    rows = [
+        seen(f"P{int(chance.expovariate(1 / 40)) + n // 50}", chance.choice("ABCD"), n / 3, image=str(n))
+        for n in range(6000)
+    ]
+    expected, process = detect(plates(lateness="0s"), rows, tables(MOTORWAY)), PlateDetector.process
+    monkeypatch.setattr(PlateDetector, "process", lambda self, *given: [process(self, *given), self._shed()])
+    found = detect(plates(lateness="0s"), rows, tables(MOTORWAY), cuts=range(0, 6000, 200))
+    assert found.unordered() == expected.unordered()
+    assert len(found["plate_evidence"]) > 1000
 
 
 def test_run_agrees_with_the_twin_on_the_gantry_data(real_data, tmp_path):

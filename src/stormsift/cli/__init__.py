@@ -1,5 +1,6 @@
 """The `stormsift` command."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -52,6 +53,7 @@ def call(arguments: list[str]) -> int:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin while the rest is imported
+    gc.set_threshold(200_000)  # imports make that many objects, and no garbage
     status = call(sys.argv[1:])
     with suppress(BrokenPipeError):
         sys.stdout.flush()

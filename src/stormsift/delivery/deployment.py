@@ -51,7 +51,7 @@ def deploy(store: Store, pipeline: Pipeline[Any], generation: int, *, fresh: boo
         state, newest = ({}, NEVER) if fresh else snapshots.carry_over(store, pipeline)
         references = load_references(pipeline, store)
         Driver(pipeline, references, state)  # what cannot take the stored state fails here, and not on a worker
-        snapshots.replace_all(store, pipeline, state, step=step, parts=parts, newest=newest)
+        snapshots.replace_all(store, name, snapshots.packed(pipeline, state, step=step, parts=parts, newest=newest))
         Inbox(store, name).store_references(references, step)
         store.execute("DELETE FROM delivery_heads WHERE pipeline = ?", [name])
         store.execute(

@@ -23,6 +23,8 @@ from stormsift.stores.results import write_results
 OUTAGE = 5 * SECOND
 """Ticks fill a quiet queue, so a gap this long in arrivals means that the broker, or we, were away."""
 WALL_SECONDS, FLUSH_SECONDS = 0.25, 0.9
+BACKLOG_BYTES, BACKLOG_FLUSH_SECONDS = 2 << 20, 10
+"""A step this large comes from a backlog. Rewriting running counts every second would slow working it off."""
 SNAPSHOT_SECONDS, IDLE_SNAPSHOT_SECONDS, SNAPSHOT_BYTES = 20, 120, 2 << 30
 """Between them, these bound the inbox, and so the replay after a crash."""
 
@@ -133,9 +135,10 @@ class Sequencer:
         queues = pipelines.queues(self._pipeline.name, self._pipeline.settings)
         if now - self._walled_at >= WALL_SECONDS and all(queue in head.arrivals for queue in queues):
             signals.wall, self._walled_at = min(head.arrivals[queue] for queue in queues), now
-        if now - self._flushed_at >= FLUSH_SECONDS:
+        size = sum(len(message.body) for message in messages)
+        if now - self._flushed_at >= (BACKLOG_FLUSH_SECONDS if size > BACKLOG_BYTES else FLUSH_SECONDS):
             signals.flush, self._flushed_at = True, now
-        self._bytes_since_snapshot += sum(len(message.body) for message in messages)
+        self._bytes_since_snapshot += size
         period = SNAPSHOT_SECONDS if self._bytes_since_snapshot else IDLE_SNAPSHOT_SECONDS
         if now - self._snapshot_at >= period * len(queues) or self._bytes_since_snapshot > SNAPSHOT_BYTES:
             signals.snapshot, self._snapshot_at, self._bytes_since_snapshot = True, now, 0

@@ -104,6 +104,7 @@ class Pipeline(ABC, Generic[SettingsT]):
 
         `run` calls it once, at the end. On Storm it is called up to four times a second while results come, on other
         processes as they restart, so it keeps its place in the store. How often it ran must not show in the tables.
+        `run` publishes nothing, and so never reads what this returns.
         """
         return ()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from stormsift.decode.shape import Decoded
@@ -88,12 +89,15 @@ class Run:
                 writer.add(results)
             newest = max(newest, NEVER if self.until is None else self.until)
             writer.add(driver.step(None, Signals(newest=newest, end=newest)), last=True)
-            writer.then(lambda: list(pipeline.review(store, driver.references)))
+            writer.then(partial(pipeline.review, store, driver.references))
             state = driver.snapshot()
+            del driver  # this is when memory is at its peak
+            pieces = snapshots.packed(pipeline, state, step=0, parts=1, newest=newest)
+            del state
             writer.wait()
         self.counts = read_counts(store, pipeline.name) - before
         self._require_records(last_reject)
-        snapshots.replace_all(store, pipeline, state, step=0, parts=1, newest=newest)
+        snapshots.replace_all(store, pipeline.name, pieces)
         apply_retention(store, pipeline, self.retention)
         if self.mongo:
             from stormsift.delivery.documents import mirror_now

@@ -203,18 +203,7 @@ class PlateDetector(Detector):
 
     def _shed(self) -> None:
         """Drop what has expired, renumber the plates and count times from the horizon."""
-        old, count, horizon = self._history, len(self._plates), self._horizon
-        held, marks, flags = old.held(count, horizon), old.memory.marks[:count], self._live_flags()
-        live = flags != 0
-        live[held["plate"]] = True
-        self._plates.keep(live)
-        held["plate"] = (np.cumsum(live, dtype=np.int32) - 1)[held["plate"]]
-
-        count = len(self._plates)
-        self._history = History(horizon, count, detailed=old.detailed)
-        self._history.headers[:count], self._history.memory.marks[:count] = flags[live], marks[live]
-        del old, marks
-        self._history.hold(held)
-        self._oldest, self._shed_at = horizon, max(_FEWEST_TO_SHED, 2 * count)
+        self._plates.keep(self._history.shed(self._horizon, self._live_flags()))
+        self._oldest, self._shed_at = self._horizon, max(_FEWEST_TO_SHED, 2 * len(self._plates))
         self._watched = self._watched[:0]
         self._flag_plates()

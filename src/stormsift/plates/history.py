@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stormsift.engine.columns import Int64s, Rows, grown
+from stormsift.engine.columns import Bools, Int64s, Rows, grown
 from stormsift.engine.detector import NEVER
 from stormsift.engine.jit import inline, kernel
 
@@ -70,10 +70,18 @@ class History:
             rows = max(4 * rows, ROW * plates) if more_rows else rows
             self._lay_out(rows, max(rows, 4 * pool if more_pool else pool), detailed or self.detailed)
 
-    def held(self, plates: int, horizon: int) -> Rows:
-        """The sightings from `horizon` on, plate by plate."""
-        held = np.empty(int((self.headers[:plates] & COUNT).sum()), HELD)
-        return held[: _list(self.memory, plates, horizon, held)]
+    def shed(self, horizon: int, flags: Int64s) -> Bools:
+        """Drop older sightings, and count times from `horizon`. Returns which plates still have sightings or `flags`.
+
+        Those move up, in place: fresh pages would cost more than the work.
+        """
+        old, live = self.memory, np.empty(len(flags), np.bool_)
+        blocks = slice(old.pool, old.pool + old.pool_used[0])
+        aside = old._replace(cells=old.cells[blocks].copy(), serials=old.serials[blocks].copy())
+        self.memory = old._replace(pool_used=np.zeros(1, np.int64), base=horizon)
+        kept = _shed(old, aside, self.memory, flags, live)
+        self.headers[kept : len(flags)] = 0
+        return live
 
     def hold(self, held: Rows) -> None:
         done = 0
@@ -147,17 +155,20 @@ def append(memory: Memory, plate: int, time: int, tag: int, serial: int) -> None
 
 
 @kernel
-def _list(memory: Memory, plates: int, horizon: int, held: Rows) -> int:
-    size = 0
-    for plate in range(plates):
-        first = first_cell(memory, plate)
-        for cell in range(first, first + (memory.cells[plate * ROW] & COUNT)):
-            if 0 <= time_of(memory, cell) - horizon < SPAN:
-                row = held[size]
-                row.plate, row.tag = plate, memory.cells[cell] & TAG
-                row.time, row.serial = time_of(memory, cell), serial_of(memory, cell)
-                size += 1
-    return size
+def _shed(old: Memory, aside: Memory, new: Memory, flags: Int64s, live: Bools) -> int:
+    kept = wide(0)
+    for plate in range(len(flags)):
+        header = old.cells[plate * ROW]
+        source, first = (aside, old.cells[plate * ROW + 1]) if header & POOLED else (old, plate * ROW + 1)
+        new.cells[kept * ROW] = flags[plate]
+        if flags[plate]:
+            new.marks[kept] = old.marks[plate]
+        for cell in range(first, first + (header & COUNT)):
+            if 0 <= time_of(source, cell) - new.base < SPAN:
+                append(new, kept, time_of(source, cell), source.cells[cell] & TAG, serial_of(source, cell))
+        live[plate] = new.cells[kept * ROW] != 0
+        kept += live[plate]
+    return kept
 
 
 @kernel

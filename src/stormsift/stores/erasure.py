@@ -76,7 +76,8 @@ def _erase_state(store: Store, pipeline: Pipeline[Any], subject: str) -> None:
         as_stored = type(pipeline)(type(pipeline.settings).model_validate(header.settings))
         state, newest = snapshots.carry_over(store, as_stored)
         state = without(pipeline, state, subject)
-        snapshots.replace_all(store, as_stored, state, step=step, parts=header.parts, newest=newest)
+        pieces = snapshots.packed(as_stored, state, step=step, parts=header.parts, newest=newest)
+        snapshots.replace_all(store, pipeline.name, pieces)
 
 
 def _erase_rows(store: Store, pipeline: Pipeline[Any], given: str, subject: str) -> dict[str, int]:

@@ -18,8 +18,7 @@ REJECTED = "rejected"
 def write_results(store: Store, pipeline: str, results: Results) -> None:
     """Call it in a transaction. Tables go in their declared order, so that two writers lock rows alike."""
     for table in declared(pipeline).tables:
-        batches = results.tables.get(table.name, [])
-        for rows in [pa.Table.from_batches(batches)] if batches and table.write == "append" else batches:
+        for rows in table.joined(results.tables.get(table.name, [])):
             store.write(table, rows)
     counts = results.counts
     if REJECTS.name in results.tables:

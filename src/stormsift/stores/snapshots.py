@@ -1,6 +1,7 @@
 """Detector state in the database: a header, and Arrow tables in pieces. Write each in one transaction."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from stormsift.stores.store import Store
 FORMAT = 1
 PIECE_BYTES = 16 << 20
 _HEADER = ""
+Piece = dict[str, Any]
 
 
 class Header(msgspec.Struct):
@@ -27,18 +29,24 @@ class Header(msgspec.Struct):
     newest: int
 
 
-def save(store: Store, pipeline: Pipeline[Any], state: State, *, step: int, part: int, parts: int, newest: int) -> None:
-    def write(name: str, piece: int, data: bytes) -> None:
-        row = {"pipeline": pipeline.name, "step": step, "part": part, "name": name, "piece": piece, "data": data}
-        store.append_rows(SNAPSHOTS.name, [row])
-
-    store.execute("DELETE FROM snapshots WHERE pipeline = ? AND part = ? AND step = ?", [pipeline.name, part, step])
+def _pieces(pipeline: Pipeline[Any], state: State, step: int, part: int, parts: int, newest: int) -> Iterator[Piece]:
+    place = {"pipeline": pipeline.name, "step": step, "part": part}
     header = Header(FORMAT, pipeline.state_version, pipeline.settings.model_dump(mode="json"), parts, newest)
-    write(_HEADER, 0, msgspec.json.encode(header))
+    yield place | {"name": _HEADER, "piece": 0, "data": msgspec.json.encode(header)}
     for name, table in state.items():
         rows = max(1, table.num_rows * PIECE_BYTES // max(table.nbytes, 1))
         for piece, first in enumerate(range(0, max(table.num_rows, 1), rows)):
-            write(name, piece, pack(table.slice(first, rows)))
+            yield place | {"name": name, "piece": piece, "data": pack(table.slice(first, rows))}
+
+
+def _write(store: Store, pieces: Iterable[Piece]) -> None:
+    for piece in pieces:
+        store.append_rows(SNAPSHOTS.name, [piece])
+
+
+def save(store: Store, pipeline: Pipeline[Any], state: State, *, step: int, part: int, parts: int, newest: int) -> None:
+    store.execute("DELETE FROM snapshots WHERE pipeline = ? AND part = ? AND step = ?", [pipeline.name, part, step])
+    _write(store, _pieces(pipeline, state, step, part, parts, newest))
 
 
 def newest_step(store: Store, name: str, part: int, *, at_most: int = 2**62) -> int | None:
@@ -99,7 +107,12 @@ def deal(pipeline: Pipeline[Any], state: State, parts: int) -> list[State]:
     return [{name: share[part] for name, share in shares.items()} for part in range(parts)]
 
 
-def replace_all(store: Store, pipeline: Pipeline[Any], state: State, *, step: int, parts: int, newest: int) -> None:
-    store.execute("DELETE FROM snapshots WHERE pipeline = ?", [pipeline.name])
-    for part, share in enumerate(deal(pipeline, state, parts)):
-        save(store, pipeline, share, step=step, part=part, parts=parts, newest=newest)
+def packed(pipeline: Pipeline[Any], state: State, *, step: int, parts: int, newest: int) -> list[Piece]:
+    """All partitions' state, for `replace_all`."""
+    shares = enumerate(deal(pipeline, state, parts))
+    return [piece for part, share in shares for piece in _pieces(pipeline, share, step, part, parts, newest)]
+
+
+def replace_all(store: Store, name: str, pieces: Iterable[Piece]) -> None:
+    store.execute("DELETE FROM snapshots WHERE pipeline = ?", [name])
+    _write(store, pieces)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stormsift.decode.shape import TIME
 
@@ -59,6 +60,18 @@ class Table:
         """A batch from a NumPy array, Arrow array or list per column. Times are microseconds."""
         batch = pa.record_batch([pa.array(columns[f.name], f.type) for f in self.schema], schema=self.schema)
         return batch if gone is None else batch.append_column(GONE, pa.array(gone, pa.bool_()))
+
+    def joined(self, batches: list[pa.RecordBatch]) -> list[pa.RecordBatch] | list[pa.Table]:
+        """Fewer writes with the same effect, since each is a statement."""
+        if len(batches) < 2 or self.write == "replace":
+            return batches
+        rows = pa.Table.from_batches(batches)
+        if self.write == "merge":
+            folded = [column for column in self.columns if column.name not in self.key]
+            folds = [(c.name, c.fold, pc.ScalarAggregateOptions(skip_nulls=c.fold in ("min", "max"))) for c in folded]
+            rows = rows.group_by(list(self.key), use_threads=False).aggregate(folds)
+            rows = rows.rename_columns({f"{column.name}_{column.fold}": column.name for column in folded})
+        return [rows]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ KILL_SECONDS = 120
 
 # Storm passes one argument to a task's command, and shows what it prints if it exits before the handshake.
 _LAUNCHER = """-c
-import importlib.util, os, socket, sys
+import gc, importlib.util, os, socket, sys
+gc.set_threshold(50_000)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 found = __import__("stormsift").__version__ if importlib.util.find_spec("stormsift") else "none"
 if found != {version!r}:
