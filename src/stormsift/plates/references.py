@@ -25,8 +25,8 @@ ROAD_FIELDS = (
 )
 CAMERA_FIELDS = (
     Field("camera", "text", required=True, aliases=(*CAMERA.aliases, "id")),
-    Field("lon", "number", aliases=("longitude", "lng", "经度")),
-    Field("lat", "number", aliases=("latitude", "纬度")),
+    Field("lon", "number", aliases=("longitude", "lng", "long", "gps_lon", "gps_lng", "经度")),
+    Field("lat", "number", aliases=("latitude", "gps_lat", "纬度")),
 )
 
 
@@ -68,6 +68,20 @@ def check_tables(references: References, settings: Settings) -> None:
         )
     if count > MOST_CAMERAS:
         raise UsageError(f"The tables name {count:,} cameras, and at most {MOST_CAMERAS:,} are possible.")
+    if "roads" not in references or not references["roads"].num_rows:
+        _require_distance(references["cameras"])
+
+
+def _require_distance(cameras: pa.Table) -> None:
+    """Without roads, positions are the only source of least times."""
+    places = cameras.select(["lon", "lat"]).drop_null().group_by(["lon", "lat"]).aggregate([]).num_rows
+    if places < 2:
+        cause = "has only one position" if places else "gives no camera a lon and lat"
+        raise UsageError(
+            f"No pair of cameras can be judged: {cameras[SOURCE][0].as_py()} {cause}, and no road is listed. "
+            "If the columns have other names, give those in plates.fields.cameras.lon and plates.fields.cameras.lat. "
+            "Or set plates.roads to a table with rows: `stormsift roads learn FILE` makes one from past sightings."
+        )
 
 
 def _check_cameras(cameras: pa.Table) -> None:
