@@ -73,11 +73,7 @@ def erase(
     from stormsift.stores.erasure import erase_subject
 
     with open_store(settings) as store:
-        removed = erase_subject(store, pipeline_of(settings, pipeline), subject, timeout)
-    rows = ", ".join(f"{count:,} from {table}" for table, count in removed.items() if count)
-    note(
-        f"Erased from the state, and these rows: {rows}." if rows else "Erased from the state. No stored row named it."
-    )
+        note(erase_subject(store, pipeline_of(settings, pipeline), subject, timeout))
 
 
 @app.command()

@@ -30,6 +30,7 @@ def tag(
     from stormsift.rfid import gs1
     from stormsift.rfid.reasons import EXPLANATIONS
     from stormsift.stores.connect import open_store
+    from stormsift.stores.spellings import other_spellings
 
     with open_store(settings, read_only=True) as store:
         rows = store.arrow(
@@ -37,8 +38,8 @@ def tag(
             WHERE epc = ? ORDER BY time, site, reads, event = 'departed'""",
             [epc],
         )
-    if not rows.num_rows:
-        raise StormsiftError(f"No tag {epc!r} has been heard. Letter case counts.")
+        if not rows.num_rows:
+            raise StormsiftError(f"No tag {epc!r} has been heard.{other_spellings(store, 'rfid', 'epc', epc)}")
     if identity := gs1.decode(epc):
         note(f"{identity.uri}  {identity.element_string}")
     why = pa.array([EXPLANATIONS[reason] for reason in rows["reason"].to_pylist()])

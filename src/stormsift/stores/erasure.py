@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -21,6 +21,7 @@ from stormsift.engine.steps import Signals
 from stormsift.errors import StormsiftError, UsageError
 from stormsift.stores import snapshots
 from stormsift.stores.schema import declared
+from stormsift.stores.spellings import other_spellings
 from stormsift.stores.store import Store, quote
 
 _SEPARATORS = r"""'",;:|\t\r\n{}\[\]"""
@@ -28,19 +29,38 @@ _BETWEEN_VALUES = re.compile(f"[{_SEPARATORS}]+")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
-def erase_subject(store: Store, pipeline: Pipeline[Any], given: str, patience: float) -> dict[str, int]:
-    """Returns the rows removed from each table."""
+class _Erased(NamedTuple):
+    rows: dict[str, int]
+    """By table."""
+    in_state: bool | None
+    """Running detectors do not say whether they held it."""
+
+
+def erase_subject(store: Store, pipeline: Pipeline[Any], given: str, patience: float) -> str:
+    """Says what was erased. It is an error if nothing was, or if the results have only another spelling."""
     if pipeline.subject is None:
         raise UsageError(f"{pipeline.name} holds no plates or tags to erase.")
     [subject] = _normal(pipeline, [given])
     if not subject:
         raise UsageError("Name the plate or tag to erase.")
+    removed, in_state = _erase(store, pipeline, given, subject, patience)
+    rows = ", ".join(f"{count:,} from {table}" for table, count in removed.items() if count)
+    state = {True: "Erased from the state.", False: "The state did not hold it.", None: "The state is clear of it."}
+    said = f"{f'Erased these rows: {rows}.' if rows else f'No stored row named {subject!r}.'} {state[in_state]}"
+    in_results = any(count for table, count in removed.items() if table != "rejects")
+    others = "" if in_results else other_spellings(store, pipeline.name, pipeline.subject, subject)
+    if others or (not rows and in_state is False):
+        raise StormsiftError(said + others)
+    return said
+
+
+def _erase(store: Store, pipeline: Pipeline[Any], given: str, subject: str, patience: float) -> _Erased:
     inbox = Inbox(store, pipeline.name)
     head = inbox.head() if store.dialect == "postgresql" else None
     if head is None or head.state == STOPPED:
         with store.transaction():
-            _erase_state(store, pipeline, subject)
-            return _erase_rows(store, pipeline, given, subject)
+            in_state = _erase_state(store, pipeline, subject)
+            return _Erased(_erase_rows(store, pipeline, given, subject), in_state)
     # The detectors forget first, or results on their way would bring rows back.
     _await(inbox, deployment.command(inbox, Signals(snapshot=True, erase=subject)), patience)
     with store.transaction():
@@ -48,7 +68,7 @@ def erase_subject(store: Store, pipeline: Pipeline[Any], given: str, patience: f
     reloaded = {each.name: load_reference(pipeline, each, store) for each in pipeline.references() if table_name(each)}
     _await(inbox, deployment.command(inbox, Signals(snapshot=True), reloaded=reloaded), patience)
     trim(inbox, head.generation)
-    return removed
+    return _Erased(removed, None)
 
 
 def _await(inbox: Inbox, step: int, patience: float) -> None:
@@ -70,14 +90,17 @@ def _normal(pipeline: Pipeline[Any], texts: Sequence[str]) -> list[str]:
     return normal
 
 
-def _erase_state(store: Store, pipeline: Pipeline[Any], subject: str) -> None:
-    if (step := snapshots.newest_step(store, pipeline.name, 0)) is not None:
-        header = snapshots.read_header(store, pipeline.name, step)
-        as_stored = type(pipeline)(type(pipeline.settings).model_validate(header.settings))
-        state, newest = snapshots.carry_over(store, as_stored)
-        state = without(pipeline, state, subject)
-        pieces = snapshots.packed(as_stored, state, step=step, parts=header.parts, newest=newest)
-        snapshots.replace_all(store, pipeline.name, pieces)
+def _erase_state(store: Store, pipeline: Pipeline[Any], subject: str) -> bool:
+    """Returns whether the state held it."""
+    if (step := snapshots.newest_step(store, pipeline.name, 0)) is None:
+        return False
+    header = snapshots.read_header(store, pipeline.name, step)
+    as_stored = type(pipeline)(type(pipeline.settings).model_validate(header.settings))
+    state, newest = snapshots.carry_over(store, as_stored)
+    kept = without(pipeline, state, subject)
+    pieces = snapshots.packed(as_stored, kept, step=step, parts=header.parts, newest=newest)
+    snapshots.replace_all(store, pipeline.name, pieces)
+    return any(len(kept[name]) < len(table) for name, table in state.items())
 
 
 def _erase_rows(store: Store, pipeline: Pipeline[Any], given: str, subject: str) -> dict[str, int]:

@@ -7,14 +7,9 @@ import pyarrow.compute as pc
 from stormsift.stores.store import Store
 from stormsift.telemetry.rules import best_keys
 from stormsift.telemetry.settings import Settings
+from stormsift.wording import some
 
 USUAL_CODES = (-99999, -32768, -32767, -9999, -999.9, -999, -200, -99.9, -99, 9999, 32767, 65535, 99999)
-_MOST_NAMES = 5
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _unused_keys(store: Store, settings: Settings) -> list[str]:
@@ -35,7 +30,7 @@ def likely_codes(extremes: pa.Table) -> list[str]:
         suspects = extremes.filter(pc.field("least" if code < 0 else "greatest") == float(code))
         if metrics := sorted(pc.unique(suspects["metric"]).to_pylist()):
             said.append(
-                f'{code:g} in {_some(metrics)} looks like a code for "no reading".'
+                f'{code:g} in {some(metrics)} looks like a code for "no reading".'
                 f" If it is, set telemetry.missing = [{code:g}]."
             )
     return said

@@ -1,0 +1,8 @@
+"""What messages share."""
+
+from collections.abc import Sequence
+
+
+def some(names: Sequence[str], most: int = 5, between: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    return between.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
