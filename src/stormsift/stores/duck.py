@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from stormsift.errors import DatabaseError, UnavailableError
+from stormsift.errors import DatabaseError, UnavailableError, UsageError
 from stormsift.stores.store import Store, quote
 
 BATCH_ROWS = 65_536
@@ -33,9 +33,12 @@ class DuckStore(Store):
         deadline = time.monotonic() + patience
         while True:
             try:
-                self._connection = duckdb.connect(path, read_only=read_only, config=dict(NO_DOWNLOADS))
+                # Without the prefix, a CSV, JSON or Parquet file opens as a view in a database that is never saved.
+                self._connection = duckdb.connect(f"duckdb:{path}", read_only=read_only, config=dict(NO_DOWNLOADS))
                 break
             except duckdb.Error as error:
+                if "not a valid DuckDB database" in str(error):
+                    raise UsageError(f"{path} is not a DuckDB file. Name one with --db, or a new file.") from error
                 if "set lock" not in str(error) and not isinstance(error, duckdb.ConnectionException):
                     raise DatabaseError(f"Cannot open {path}: {error}") from error
                 if time.monotonic() >= deadline:
