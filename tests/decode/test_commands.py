@@ -94,3 +94,9 @@ def test_the_report_shows_which_columns_were_metrics(run):
     report = run("telemetry", "time,t,note,humidity,p\n1709280900,1.5,ok,45%,2")
     assert "Columns: time, metrics = t | p\n" in report
     assert "`humidity` is '45%', which is not a number" in report
+
+
+def test_a_time_in_two_columns_is_quoted_whole(run):
+    report = run("telemetry", "Date,Time,t\n10-03-04,18:00:00,1\n2160-03-04,18:00:00,2", "telemetry.date_order=YMD")
+    assert "'2160-03-04 18:00:00' is in the future" in report
+    assert "`date_order` in the pipeline's section" in report

@@ -26,6 +26,10 @@ def written(tmp_path):
         ("[rfid]\ntimeout = 100", r"stormsift.toml:2: rfid.timeout: 100 is not a duration"),
         ("[rfid]\nparallelism = 0", r":2: rfid.parallelism: Input should be greater"),
         ("timezone = 'Asia/Shanghi'", r"Write a name such as 'Asia/Shanghai'"),
+        ("timezone = 'CST'", r"Write a name such as '\w+/\w+'"),
+        ("date_order = 'DMY'", r"Each pipeline has its own date_order, in its section: .* telemetry.date_order"),
+        ("fields.time = 'When'", r"Each pipeline has its own fields, "),
+        ("min_reads = 2", r"Did you mean rfid.min_reads\?"),
         ("[plates\n", r"not valid TOML.*line 1"),
     ],
 )

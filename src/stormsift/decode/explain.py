@@ -10,10 +10,11 @@ from stormsift.decode import cells as c
 from stormsift.decode import limits
 from stormsift.decode.plan import Plan, Sources
 from stormsift.decode.rejects import SCHEMA
+from stormsift.decode.settings import IN_SECTION
 from stormsift.engine.columns import Rows
 
 NO_REJECTS = pa.RecordBatch.from_pylist([], SCHEMA)
-ENCODING_HINT = 'Set `{}`, for example to "gb18030", "cp1252" or "utf-16"'
+ENCODING_HINT = f'Set `{{}}` {IN_SECTION}, for example to "gb18030", "cp1252" or "utf-16"'
 _CAUSES = {
     c.BAD_JSON: ("bad JSON", "This is not valid JSON"),
     c.NOT_OBJECT: ("bad JSON", "This is not a JSON object. CSV needs the content-type text/csv"),
@@ -26,23 +27,32 @@ _CAUSES = {
         "bad row",
         "The cells do not match the header: look for a stray separator or quote, or a line cut short",
     ),
-    c.MISSING: ("missing field", "There is no `{field}`. If it has another name, give that in `fields.{field}`"),
+    c.MISSING: (
+        "missing field",
+        "There is no `{field}`. If it has another name, give that in `fields.{field}` {section}",
+    ),
     c.NO_METRICS: ("missing field", "There is no `metric` with a `value`, and no other numeric column"),
     c.BAD_TEXT: ("bad text", "`{field}` holds a NUL, half a character or bad base64"),
     c.LONG_TEXT: ("too large", "`{field}` may have {longest} bytes"),
     c.ROUNDED_ID: ("bad text", "`{field}` is {value!r}: a spreadsheet has rounded its digits away. Save it as text"),
-    c.NOT_SCALAR: ("bad text", "`{field}` is an object or an array. Reach into it with dots in `fields.{field}`"),
+    c.NOT_SCALAR: (
+        "bad text",
+        "`{field}` is an object or an array. Reach into it with dots in `fields.{field}` {section}",
+    ),
     c.BAD_NUMBER: ("bad number", "`{field}` is {value!r}, which is not a number"),
-    c.UNCLEAR_NUMBER: ("ambiguous number", '`{field}` is {value!r}, which reads two ways. Set `decimal` to "." or ","'),
+    c.UNCLEAR_NUMBER: (
+        "ambiguous number",
+        '`{field}` is {value!r}, which reads two ways. Set `decimal` to "." or "," {section}',
+    ),
     c.BAD_TIME: (
         "bad time",
         "`{field}` is {value!r}, which is not a date and time such as 2024-03-01 08:15:00. If another column holds "
-        "it, name that in `fields.{field}`",
+        "it, name that in `fields.{field}` {section}",
     ),
     c.ROUNDED_TIME: ("bad time", "`{field}` is {value!r}: a spreadsheet has rounded its digits away"),
     c.UNCLEAR_DATE: (
         "ambiguous date",
-        'The order of day, month and year in {value!r} is unclear. Set `date_order` to "DMY", "MDY" or "YMD"',
+        'The order of day, month and year in {value!r} is unclear. Set `date_order` to "DMY", "MDY" or "YMD" {section}',
     ),
     c.REPEATED_HOUR: (
         "ambiguous time",
@@ -55,9 +65,12 @@ _CAUSES = {
     c.UNSET_CLOCK: (
         "unset clock",
         "{value!r} looks like the time of a clock that was never set. If it is right, set `earliest`, or `time_unit` "
-        'for a number ("spreadsheet" for serial dates)',
+        'for a number ("spreadsheet" for serial dates), {section}',
     ),
-    c.FUTURE: ("future", "{value!r} is in the future. Check the device's clock, and `timezone`"),
+    c.FUTURE: (
+        "future",
+        "{value!r} is in the future. Check the device's clock, `timezone`, and `date_order` {section}",
+    ),
 }
 
 
@@ -69,9 +82,20 @@ def as_payload(body: bytes, content_type: str = "application/json") -> str:
     return f"data:{content_type};base64,{b64encode(body).decode()}"
 
 
-def cause(plan: Plan, tape: c.Tape, fault: int, place: int, cell: int) -> tuple[str, str]:
+def _quoted(plan: Plan, tape: c.Tape, row: int, fault: int, cell: int) -> str:
+    """The cell to blame. A fault of a whole time may lie in its date, so a date in another column goes first."""
+    cells = [cell] if cell >= 0 else []
+    if fault in (c.REPEATED_HOUR, c.SKIPPED_HOUR, c.UNSET_CLOCK, c.FUTURE) and plan.names.date in plan.chosen:
+        _, day = plan.chosen[plan.names.date]
+        own = range(tape.rows[row]["first"], tape.rows[row]["stop"])
+        cells[:0] = [at for at in own if at != cell and plan.columns[tape.cells[at]["column"]] == day]
+    return " ".join(tape.spelling(at)[:60] for at in cells)
+
+
+def cause(plan: Plan, tape: c.Tape, row: int, fault: int, place: int, cell: int) -> tuple[str, str]:
     if fault == c.BLANK:
-        return "missing field", "The record has none of the fields. If they have other names, give those in `fields`."
+        mend = f"If they have other names, give those in `fields` {IN_SECTION}."
+        return "missing field", f"The record has none of the fields. {mend}"
     reason, detail = _CAUSES[fault]
     if place < 0:
         return reason, detail + "."
@@ -81,7 +105,8 @@ def cause(plan: Plan, tape: c.Tape, fault: int, place: int, cell: int) -> tuple[
         name = plan.columns[tape.cells[cell]["column"]].replace("\0", "")
     return reason, detail.format(
         field=name,
-        value=tape.spelling(cell)[:60] if cell >= 0 else "",
+        value=_quoted(plan, tape, row, fault, cell),
+        section=IN_SECTION,
         longest=field.longest,
         zone=plan.names.preset.timezone or plan.settings.timezone,
     ) + "."
@@ -112,7 +137,7 @@ def explain(
         if fault == c.NOT_OBJECT and body.startswith((b"#", b"//")):
             skipped += 1
             continue
-        reason, detail = cause(plan, tape, fault, place, cell)
+        reason, detail = cause(plan, tape, index, fault, place, cell)
         first, stop, _, _, source, is_damaged, line = tape.rows[index].item()
         if record >= 0:  # the row's other metrics took effect, so only this one may be sent again
             reading = records.slice(record, 1).select([field.name for field in plan.fields]).to_pylist()[0]

@@ -11,6 +11,7 @@ from stormsift.decode import cells as c
 from stormsift.decode.explain import cause
 from stormsift.decode.numbers import COMMA, POINT, SAW_COMMA, SAW_POINT, SAW_POINT_OR_THOUSANDS
 from stormsift.decode.plan import Plan
+from stormsift.decode.settings import IN_SECTION
 from stormsift.engine.columns import Int64s, Rows
 from stormsift.errors import InputError
 from stormsift.settings.types import MINUTE
@@ -60,13 +61,14 @@ class Habits:
         if not any(plan.rules["marks_seen"] & SAW_POINT for plan, _, _ in self._survey()):
             raise InputError(
                 f"{self._source} has {'decimal commas' if has_commas else 'semicolons'}, and numbers such as 1.234 "
-                'that read two ways. Set `decimal` to "," if that point marks thousands, or else to ".".'
+                f'that read two ways. Set `decimal` {IN_SECTION} to "," if that point marks thousands, or else to ".".'
             )
         self._plan.rules["marks_seen"] |= SAW_POINT
 
     def _refusal(self, tape: c.Tape, fault: Rows) -> InputError:
         row, kind, field, cell, _ = fault.item()
-        return InputError(f"{self._source}:{tape.rows[row]['line']}: {cause(self._plan, tape, kind, field, cell)[1]}")
+        _, detail = cause(self._plan, tape, row, kind, field, cell)
+        return InputError(f"{self._source}:{tape.rows[row]['line']}: {detail}")
 
     def _turns(self) -> Int64s:
         """In a file that is in time order, a repeated hour shows where it turns by stepping back once."""

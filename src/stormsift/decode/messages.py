@@ -147,7 +147,7 @@ class MessageReader:
                 kinds = faults["fault"]
                 rejected += int(np.sum(kinds != SKIPPED))
                 if rejected > limits.REJECTS:
-                    _, first = cause(plan, tape, *faults[np.argmax(kinds != SKIPPED)].item()[1:4])
+                    _, first = cause(plan, tape, *faults[np.argmax(kinds != SKIPPED)].item()[:4])
                     raise InputError(f"More than {limits.REJECTS:,} of the message's records are bad, as here: {first}")
             yield self._converter.decoded(plan, tape, sources, faults)
 

@@ -13,7 +13,7 @@ from stormsift.decode import layout as a
 from stormsift.decode import limits, numbers, times
 from stormsift.decode.lanes import PADDING
 from stormsift.decode.names import EMPTY_RANK, Names, Use
-from stormsift.decode.settings import InputSettings
+from stormsift.decode.settings import IN_SECTION, InputSettings
 from stormsift.decode.shape import Field
 from stormsift.decode.zones import periods
 from stormsift.engine.columns import Rows, grown
@@ -210,11 +210,12 @@ class Plan:
                 continue
             if field.required:
                 others = _OTHER_MENDS if self.names.setting == "fields" else ""
-                raise InputError(f"{source} has no column for `{name}`. {has} Name the right one in {setting}{others}.")
+                mend = f"Name the right one in {setting} {IN_SECTION}{others}."
+                raise InputError(f"{source} has no column for `{name}`. {has} {mend}")
             if field.needed_by and complete:
                 raise UsageError(
                     f"`{field.needed_by}` needs `{name}`, and {source} has no such column. {has} "
-                    f"Name it in {setting}, or give a value in `defaults.{name}`."
+                    f"Name it in {setting}, or give a value in `defaults.{name}`, {IN_SECTION}."
                 )
         wants_metrics = complete and self.is_wide and self.names.metrics_are_chosen
         if wants_metrics and not any(map(self.names.may_be_metric, shown)):

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, Valida
 from stormsift.settings.types import FilePath, Section
 
 PRESETS = Path(__file__).with_name("presets")
+IN_SECTION = "in the pipeline's section"
+"""For messages that name one of these settings, as the decoder does not know which pipeline it serves."""
 
 
 def _zone(name: str) -> str:

@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from stormsift.decode import limits
 from stormsift.decode.header import SEARCHED_LINES, find_header
 from stormsift.decode.plan import Plan
+from stormsift.decode.settings import IN_SECTION
 from stormsift.errors import InputError
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -64,7 +65,8 @@ def sheet_as_csv(plan: Plan, path: Path, source: str) -> bytes:
             ]
             if len(sheets) > 1:
                 raise InputError(
-                    f"{source} has records in the sheets {', '.join(map(repr, sheets))}. Choose one with `sheet`."
+                    f"{source} has records in the sheets {', '.join(map(repr, sheets))}. "
+                    f"Choose one with `sheet` {IN_SECTION}."
                 )
         return _as_csv(book, sheets[0], separator).encode() if sheets else b""
     except (CalamineError, zipfile.BadZipFile) as error:

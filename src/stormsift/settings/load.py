@@ -18,6 +18,7 @@ from stormsift.settings.model import Settings
 
 DEFAULT_FILE = Path("stormsift.toml")
 PREFIX = "STORMSIFT_"
+_AREAS = "Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Europe|Indian|Pacific"
 Tree = dict[str, Any]
 Key = tuple[str, ...]
 
@@ -132,7 +133,8 @@ def _check_timezone(name: Any) -> None:
     try:
         zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
-        near = difflib.get_close_matches(str(name), zoneinfo.available_timezones(), 1, 0.5) or ["Asia/Shanghai"]
+        cities = [zone for zone in zoneinfo.available_timezones() if re.match(f"({_AREAS})/", zone)]
+        near = difflib.get_close_matches(str(name), cities, 1, 0.5) or ["Asia/Shanghai"]
         raise UsageError(f"timezone: there is no zone {name!r}. Write a name such as {near[0]!r}.") from None
 
 
@@ -143,12 +145,22 @@ def _all_keys(section: type[BaseModel], above: str = "") -> Iterator[str]:
             yield from _all_keys(field.annotation, f"{above}{name}.")
 
 
+def _meant(name: str) -> str:
+    known = list(_all_keys(Settings))
+    for near in difflib.get_close_matches(name, known, 1, 0.3):
+        section, _, own = near.partition(".")
+        shared = [f"{pipeline}.{own}" for pipeline in pipelines.NAMES]
+        if "." not in name and section in pipelines.NAMES and set(shared) <= set(known):
+            return f" Each pipeline has its own {own}, in its section: write one of {', '.join(shared)}."
+        return f" Did you mean {near}?"
+    return ""
+
+
 def _explain(error: dict[str, Any], origins: Mapping[Key, Path | str]) -> str:
     key = tuple(map(str, error["loc"]))
     name = ".".join(key)
     if error["type"] == "extra_forbidden":
-        near = difflib.get_close_matches(name, list(_all_keys(Settings)), 1, 0.3)
-        problem = f"there is no setting {name}." + "".join(f" Did you mean {each}?" for each in near)
+        problem = f"there is no setting {name}.{_meant(name)}"
     else:
         problem = f"{name}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
     given = next((k for k in origins if k[: len(key)] == key or key[: len(k)] == k), ())
