@@ -192,3 +192,12 @@ def test_events_reach_the_tags_queue(postgres_url, broker):
         ("departed", "b", None),
     ]
     assert {body["epc"]: body["uri"] for body in bodies} == {CASE: "urn:epc:id:sgtin:0614141.812345.6789", ODD: None}
+
+
+def test_the_summary_names_antennas_that_the_zones_table_does_not_list(tmp_path):
+    (tmp_path / "zones.csv").write_text("reader,antenna,zone\nDoor1,1,dock")
+    options = ["--db", tmp_path / "db.duckdb", "--replace", f"--set=rfid.zones={tmp_path / 'zones.csv'}"]
+    listed = b"epc,time,reader,antenna\nE2,1709280000,Door1,1\n"
+    assert "In no zone" not in cli("run", "rfid", "-", *options, stdin=listed).err
+    said = cli("run", "rfid", "-", *options, stdin=listed + b"E2,1709280001,door1,1").err
+    assert "counts): reader 'door1' antenna '1' site 'default' (antenna_stats)." in said

@@ -17,6 +17,7 @@ from stormsift.rfid import zones
 from stormsift.rfid.detector import TagDetector
 from stormsift.rfid.settings import Settings
 from stormsift.rfid.tables import EVENTS
+from stormsift.wording import some
 
 if TYPE_CHECKING:
     from stormsift.stores.store import Store
@@ -92,7 +93,17 @@ class Rfid(Pipeline[Settings]):
             ", ".join(f"{events.get(event, 0):,} {event}" for event in ("arrived", "moved", "departed"))
             + f" (tag_events); {present:,} still there (zone_contents).",
             f"{held:,} {'tag was' if held == 1 else 'tags were'} heard but held back (tag_history says why).",
+            *(self._unlisted(store) if self.settings.zones else ()),
         ]
+
+    def _unlisted(self, store: Store) -> list[str]:
+        sql = f"SELECT {', '.join(zones.PLACE)} FROM antenna_counts WHERE zone IS NULL ORDER BY reads DESC, 1, 2, 3"
+        places = [
+            " ".join(f"{name} {cell!r}" for name, cell in zip(zones.PLACE, place, strict=True) if cell)
+            for place in store.execute(sql)
+        ]
+        said = f"In no zone, as rfid.zones does not list them (letter case counts): {some(places)} (antenna_stats)."
+        return [said] if places else []
 
     @classmethod
     def simulate(cls, folder: Path, records: int, seed: int) -> None:
