@@ -100,3 +100,40 @@ def test_a_time_in_two_columns_is_quoted_whole(run):
     report = run("telemetry", "Date,Time,t\n10-03-04,18:00:00,1\n2160-03-04,18:00:00,2", "telemetry.date_order=YMD")
     assert "'2160-03-04 18:00:00' is in the future" in report
     assert "`date_order` in the pipeline's section" in report
+
+
+@pytest.mark.parametrize(
+    ("header", "series"),
+    [
+        ("TagName,DateTime,Value", [("input", "a"), ("input", "b")]),
+        ("Tag,time,Value", [("input", "a"), ("input", "b")]),
+        ("Machine,time,temp", [("a", "temp"), ("b", "temp")]),
+    ],
+)
+def test_usual_names_keep_sensors_apart(run, header, series):
+    assert "not used" not in run("telemetry", f"{header}\na,1709280900,20\nb,1709280900,80")
+    assert stored("SELECT device, metric FROM telemetry_series ORDER BY ALL") == series
+
+
+@pytest.mark.parametrize(
+    ("content", "used", "unused"),
+    [
+        ("Loop,time,value,Quality\na,1709280900,1,192", "time, value, metrics = value | Quality", "'Loop'"),
+        ("Tag,time,value,Quality\na,1709280900,1,192", "metric = Tag, time, value", "'Quality'"),
+        ("Tag,time,channel\na,1709280900,1", "time, metrics = channel", "'Tag'"),
+        ("time,t,state,p\n1709280900,20.1 C,ON,1", "time, metrics = p", "'t', 'state'"),
+        ('{"time": 1709280900, "a": {"t": "20.1 C", "p": 1}}', "time, metrics = a.p", "'a.t'"),
+    ],
+)
+def test_the_report_names_the_columns_that_were_not_used(run, content, used, unused):
+    report = run("telemetry", content)
+    assert f"Columns: {used}\nColumns not used: {unused}.\n" in report
+    assert "telemetry.fields.device" in report
+
+
+def test_a_mistyped_metric_is_named(run):
+    report = run("telemetry", "time,temp,flow\n1709280900,20,5", "telemetry.metrics=Te*,flwo")
+    assert "Columns not used: 'flow'." in report
+    assert [line for line in report.splitlines() if "no column" in line] == [
+        "'flwo' in telemetry.metrics matches no column."
+    ]

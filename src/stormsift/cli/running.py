@@ -18,6 +18,9 @@ from stormsift.settings.model import Settings
 from stormsift.stores.connect import is_postgres, open_store
 from stormsift.stores.results import rejects_by_reason
 from stormsift.stores.store import Store
+from stormsift.wording import some
+
+_COLUMNS_SHOWN = 20
 
 
 def run_files(
@@ -41,9 +44,24 @@ def run_files(
     return run
 
 
+def _note_unused(files: Files, section: str) -> None:
+    columns = [column for usage in files.usage.values() for column in usage.items()]
+    has_metrics = files.decoder.shape.rest == "metrics"
+    if unused := list(dict.fromkeys(repr(name[:40]) for name, used in columns if not used)):
+        note(f"Columns not used: {some(unused, _COLUMNS_SHOWN)}.")
+        if has_metrics:
+            note(
+                f"  If one tells sensors apart, name it in {section}.fields.device, or beside a value in"
+                f' {section}.fields.metric. A metric must hold plain numbers, not text such as "20.1 C" or "ON".'
+            )
+    for pattern in files.decoder.idle_patterns({name for name, _ in columns}) if has_metrics else ():
+        note(f"{pattern!r} in {section}.metrics matches no column.")
+
+
 def report(run: Run) -> None:
     for used in dict.fromkeys(tuple(columns.items()) for columns in run.files.columns.values()):
         note("Columns: " + ", ".join(ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in used))
+    _note_unused(run.files, run.pipeline.name)
     others = [f"{run.counts[name]:,} {name}" for name in ("late", "skipped") if run.counts[name]]
     note(
         ", ".join(
@@ -57,6 +75,13 @@ def report(run: Run) -> None:
             [run.pipeline.name, reason],
         )
         note(f"  {count:,} {reason}" + "".join(f", such as {source}: {detail}" for source, detail in example))
+    if lacking := run.files.lacking:
+        note(
+            f"The rules use fields that no record had: {some(lacking, _COLUMNS_SHOWN)}."
+            f" If the input has another name for one, give that in {run.pipeline.name}.fields."
+        )
+    if count := run.counts["without_key"]:
+        note(f"{count:,} without_key: records that a rule did not see, as they lack a field of its `per`.")
     for line in run.pipeline.summary(run.store):
         note(line)
 

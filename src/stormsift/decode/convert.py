@@ -137,4 +137,5 @@ def joined(parts: list[Decoded]) -> Decoded:
         pa.concat_batches([part.rejects for part in parts]),
         sum(part.skipped for part in parts),
         {field: column for part in parts for field, column in part.columns.items()},
+        {column: used for part in parts for column, used in part.usage.items()},
     )

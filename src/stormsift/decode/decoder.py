@@ -1,6 +1,6 @@
 """The one decoder that files and messages share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
 
@@ -54,6 +54,10 @@ class Decoder:
                 parts = []
         if parts:
             yield joined(parts)
+
+    def idle_patterns(self, columns: Collection[str]) -> list[str]:
+        """Those of `metrics` that fit none of these columns."""
+        return [each for each in self.settings.metrics if not any(self._names.fits(name, each) for name in columns)]
 
     @cached_property
     def _messages(self) -> MessageReader:

@@ -42,6 +42,7 @@ class FileReader:
         now = time.time_ns() // 1000
         self._sources = Sources(pa.array([self._name]), np.array([(now, now + DAY, 0)], SOURCE), [defaults])
         self._plan = self._start()
+        self._header: list[str] = []
         self._encoding: str = getattr(self._plan.settings, encoding_setting)
 
     def _start(self) -> Plan:
@@ -63,12 +64,14 @@ class FileReader:
 
     def _csv(self, plan: Plan, stream: io.BufferedIOBase) -> Iterator[Tape]:
         reader = CsvInput(plan, stream, self._name, self._setting)
-        plan.check(self._name, reader.header.names)
+        self._header = reader.header.names
+        plan.check(self._name, self._header)
         yield from reader.tapes()
 
     def _tables(self, plan: Plan, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[Tape]:
         reader, line = ArrowInput(plan, schema, self._name), 1
-        plan.check(self._name, reader.header)
+        self._header = reader.header
+        plan.check(self._name, self._header)
         for batch in batches:
             yield reader.tape(pa.table(batch), np.arange(line, line + batch.num_rows))
             line += batch.num_rows
@@ -114,6 +117,7 @@ class FileReader:
                     faults = converter.run(plan, tape, self._sources)
                 decoded = converter.decoded(plan, tape, self._sources, faults)
                 decoded.columns = decoded.columns | plan.metrics_found()
+                decoded.usage = plan.usage(self._header)
                 yield decoded
                 plan.rules["first_row"] += len(tape.rows)
         except UnicodeError as error:

@@ -18,7 +18,10 @@ TIME_NAMES = (
     *("过车时间", "经过时间", "通过时间", "抓拍时间", "采集时间", "读取时间", "时间", "时间戳", "日期时间"),
 )
 DATE_NAMES = ("date", "日期")
-METRIC_NAMES = ("variable", "parameter", "measurement", "name")
+METRIC_NAMES = (
+    *("variable", "parameter", "measurement", "tag_name", "tag", "tag_id", "point_name", "point", "point_id"),
+    *("signal_name", "channel_name", "channel", "sensor_name", "sensor", "测点", "测点名称", "位号", "name"),
+)
 """Beside a `value`. Taken for an ignored column, it would leave all series under one name."""
 NUMBERED = ("antenna",)
 """Text that is usually a whole number, so that 2.0 is 2."""
@@ -61,7 +64,7 @@ class Names:
         self.mapped = {ours: theirs for ours, theirs in settings.fields.items() if ours not in tentative}
         self.setting = f"fields.{table}" if table else "fields"
         self.lists = [fold(path) for path in ([settings.records] if settings.records else preset.records)]
-        self._metrics = [fold(pattern).replace("[", "[[]") for pattern in settings.metrics]
+        self._metrics = settings.metrics
         self._uses: defaultdict[str, list[Use]] = defaultdict(list)
         self._reserved = {fold(name) for name in (*TIME_NAMES, *DATE_NAMES, *preset.only, *preset.skip)}
         seeks_metric = shape.rest == "metrics" and "metric" not in settings.defaults
@@ -129,12 +132,21 @@ class Names:
         path = next((path for path in self.lists if fold(name).startswith(path + ".")), None)
         return name.split(".", path.count(".") + 1)[-1] if path else name
 
+    def fits(self, name: str, pattern: str) -> bool:
+        """For a pattern of `metrics`."""
+        return fnmatchcase(fold(self.inner(name)), fold(pattern).replace("[", "[[]"))
+
+    def _takes(self, use: Use) -> bool:
+        """Where a record has a column per metric, one that is called `value` or `channel` may be among them."""
+        field = self.shape.fields[use.field].name if use.field < self.date else None
+        return field != "value" and not (field == "metric" and use.is_guess)
+
     def may_be_metric(self, name: str) -> bool:
         if self.shape.rest != "metrics" or not name.strip():
             return False
         if self._metrics:
-            return any(fnmatchcase(fold(self.inner(name)), pattern) for pattern in self._metrics)
-        taken = any(use.field == self.date or self.shape.fields[use.field].name != "value" for use in self.uses(name))
+            return any(self.fits(name, pattern) for pattern in self._metrics)
+        taken = any(self._takes(use) for use in self.uses(name))
         unnamed = re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name)  # a pandas index
         return not taken and not unnamed and self._reserved.isdisjoint(self._spellings(name))
 

@@ -19,6 +19,7 @@ from stormsift.decode.zones import periods
 from stormsift.engine.columns import Rows, grown
 from stormsift.errors import InputError, UsageError
 from stormsift.settings.types import DAY
+from stormsift.wording import some
 
 _KINDS = {"text": a.AS_TEXT, "number": a.AS_NUMBER, "time": a.AS_TIME}
 _OTHER_MENDS = (
@@ -178,14 +179,27 @@ class Plan:
         if (day := found.pop(self.names.date, None)) is not None:
             clock = found.get(self.rules["time"])
             found[self.rules["time"]] = f"{day} + {clock}" if clock else day
+        if self.rules["value"] not in found:  # a metric's name counts only beside a value
+            found.pop(self.rules["metric"], None)
         self.report = {self.fields[place].name: found[place] for place in sorted(found) if not self.fields[place].reads}
 
+    def _metrics(self) -> list[str]:
+        gave = self.layout.columns["gave_readings"][: len(self.columns)]
+        return [self.columns[number] for number in np.flatnonzero(gave)]
+
     def metrics_found(self) -> dict[str, str]:
-        """An entry for the report, as a column that holds no numbers is left out without a word."""
-        found = np.flatnonzero(self.layout.columns["gave_readings"][: len(self.columns)])
-        names = [self.columns[number] for number in found[:_LISTED]]
-        more = f" and {len(found) - _LISTED:,} more" if len(found) > _LISTED else ""
-        return {"metrics": " | ".join(names) + more} if names else {}
+        """An entry for the report."""
+        return {"metrics": some(names, _LISTED, " | ")} if (names := self._metrics()) else {}
+
+    def usage(self, header: Sequence[str]) -> dict[str, bool]:
+        """Whether each column has been of use so far. JSON has no header, and there an object is not a column."""
+        used = {*self._metrics(), *(self.columns[number] for number in self.tests)}
+        idle = None if "metric" in self.report else self.rules["metric"]
+        for name, link in zip(self.columns, self.layout.columns["use"].tolist(), strict=False):
+            if link >= 0 and any(use.field != idle for use in self.names.uses(name)):
+                used.add(name)
+        objects = set() if header else {name.rpartition(".")[0] for name in self.columns}
+        return {name: name in used for name in header or self.columns if name and name not in objects}
 
     def lacking(self, fed: set[int]) -> list[Field]:
         """The fields that are not among `fed` and that nothing else supplies."""

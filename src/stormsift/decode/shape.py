@@ -40,6 +40,8 @@ class Field:
     """The field whose input this reads, when one input is wanted both as text and as a number."""
     longest: int = 512
     """Bytes of text, up to 16,000. The default lets a few fields together fit an entry of a PostgreSQL index."""
+    in_rules: bool = field(default=False, compare=False)
+    """Rules need it from the records, so `run` says if none had it. It has no part in decoding."""
 
 
 @dataclass(frozen=True)
@@ -80,3 +82,5 @@ class Decoded:
     """Heartbeats and other messages that are neither records nor errors."""
     columns: dict[str, str] = field(default_factory=dict)
     """Which of the input's columns gave each field."""
+    usage: dict[str, bool] = field(default_factory=dict)
+    """For a file: each of its columns, and whether it has been of use so far."""

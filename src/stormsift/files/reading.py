@@ -47,12 +47,16 @@ class Files:
     def __init__(
         self, pipeline: Pipeline[Any], references: References, paths: Sequence[Path], *, forward: bool = False
     ) -> None:
-        self._decoder = Decoder(pipeline.shape(references), pipeline.settings, forward=forward)
+        self.decoder = Decoder(pipeline.shape(references), pipeline.settings, forward=forward)
         self._named_after_files = pipeline.shape(references).rest == "metrics"
         self._cleanup = ExitStack()
         self.on_batch: Callable[[int], None] = lambda rows: None
         self.columns: dict[str, dict[str, str]] = {}
         """By file, which of its columns gave each field."""
+        self.usage: dict[str, dict[str, bool]] = {}
+        """By file, its columns and whether each was of use."""
+        self.lacking = [field.name for field in self.decoder.shape.fields if field.in_rules]
+        """The fields that rules use and no record has had."""
         self.identities = [STDIN if str(path) == "-" else str(path.resolve()) for path in paths]
         if twice := [name for name, count in Counter(self.identities).items() if count > 1]:
             raise UsageError(f"{twice[0]} is given twice, which would count its records twice.")
@@ -82,11 +86,18 @@ class Files:
     def as_is(self) -> Iterator[Decoded]:
         devices: dict[str, str] = {}
         for name, path in self._paths.items():
-            for decoded in self._decoder.read_file(path, name):
+            for decoded in self.decoder.read_file(path, name):
                 self.columns.setdefault(name, {}).update(decoded.columns)
+                self.usage.setdefault(name, {}).update(decoded.usage)
+                self._note_fields(decoded.records)
                 self._check_device(name, decoded, devices)
                 self.on_batch(decoded.records.num_rows)
                 yield decoded
+
+    def _note_fields(self, records: pa.RecordBatch) -> None:
+        fields = self.decoder.shape.fields if self.lacking else ()
+        had = {field.reads or field.name for field in fields if records[field.name].null_count < len(records)}
+        self.lacking = [name for name in self.lacking if name not in had]
 
     def _check_device(self, name: str, decoded: Decoded, devices: dict[str, str]) -> None:
         if self._named_after_files and decoded.records.num_rows and "device" not in self.columns[name]:

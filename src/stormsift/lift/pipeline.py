@@ -60,7 +60,7 @@ class LiftPipeline(Pipeline[Settings]):
         Sensors(references.get("sensors"))
 
     def shape(self, references: References) -> Shape:
-        return shape_of(forest_of(references))
+        return shape_of(forest_of(references), references.get("sensors"))
 
     def detector(self, references: References, clocks: ClockKeys) -> LiftDetector:
         return LiftDetector(self.settings, references, clocks)

@@ -35,16 +35,21 @@ def _readings(forest: Forest) -> dict[str, set[bool]]:
     return {name: set() for name in _USUAL} | dict(sorted(forest.fields.items()))
 
 
-def shape_of(forest: Forest) -> Shape:
+def shape_of(forest: Forest, sensors: pa.Table | None = None) -> Shape:
+    supplied = {name for name in FROM_TABLE if sensors and sensors[name].null_count < len(sensors)}
+    needed = forest.fields.keys() - supplied - {LISTED}
+    if supplied & forest.fields.keys():
+        needed.add("sensor")
     fields = [Field("time", "time", required=True, aliases=("timestamp", "ts"))]
     for name, as_text in _readings(forest).items():
         if name == "value":
-            fields.append(Field(name, "number", lenient=True in as_text))
+            fields.append(Field(name, "number", lenient=True in as_text, in_rules=name in needed))
             if True in as_text:
                 fields.append(Field(column_of(name, as_text=True), "text", reads=name))
         elif name != "time":
             aliases = tuple(alias for alias in _ALIASES.get(name, ()) if alias not in forest.fields)
-            fields.append(Field(name, "text", aliases=aliases, default=DEFAULT_SITE if name == "site" else None))
+            default = DEFAULT_SITE if name == "site" else None
+            fields.append(Field(name, "text", aliases=aliases, default=default, in_rules=name in needed))
             if False in as_text:
                 fields.append(Field(column_of(name, as_text=False), "number", lenient=True, reads=name))
     return Shape(tuple(fields), rest="forwarded")

@@ -9,14 +9,14 @@ from stormsift.engine.columns import Int32s, Int64s, frozen, micros, numbers
 from stormsift.telemetry.readings import RAW, UNKNOWN, Readings, sorted_readings
 from stormsift.telemetry.sensor import KINDS, POINT_FIELD
 
+_DEVICE_NAMES = (
+    *("device_id", "device_name", "sensor_id", "设备", "设备编号", "设备ID", "设备名称"),
+    *(thing + end for thing in ("machine", "asset", "equipment", "station") for end in ("_id", "_name", "")),
+    *("meter_id", "hostname", "host"),
+)
 SHAPE = Shape(
     (
-        Field(
-            "device",
-            "text",
-            required=True,
-            aliases=("device_id", "device_name", "sensor_id", "设备", "设备编号", "设备ID"),
-        ),
+        Field("device", "text", required=True, aliases=_DEVICE_NAMES),
         Field("metric", "text", required=True, aliases=("metric_name", "指标")),
         Field("time", "time", required=True),
         Field("value", "number", aliases=("数值",)),
