@@ -41,9 +41,10 @@ class Traffic:
         self._counted: list[Rows] = []
 
     def clear(self) -> None:
-        """Forget the least times and set the counts aside. A table that was filling up starts again larger."""
+        """Forget the least times and set the counts aside. A table that one hour crowds starts again larger."""
         self._set_aside()
-        crowded = self.used[0] > len(self.slots) // 4
+        hours = self.slots["key"][self.slots["key"] != 0] >> 33
+        crowded = np.unique(hours, return_counts=True)[1].max(initial=0) > len(self.slots) // 8
         self.slots = np.zeros(min(_MOST_SLOTS, len(self.slots) * (4 if crowded else 1)), SLOT)
         self.used[0] = 0
 
