@@ -4,8 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from stormsift.pipelines import NAMES
-
 pytest_plugins = ["tests.services"]
 pytest.register_assert_rewrite("tests.harness")
 
@@ -19,7 +17,6 @@ def pytest_addoption(parser):
     parser.addoption("--faults", type=int, help="Run the long form of the chaos test, with this many faults.")
     parser.addoption("--seeds", type=int, default=2, help="Seeds for each pipeline in the protocol's simulation.")
     parser.addoption("--minutes", type=float, default=60, help="The length of the soak test.")
-    parser.addoption("--pipelines", nargs="+", default=NAMES, help="The pipelines of the soak test.")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -43,13 +43,12 @@ def sample(cluster, store):
 
 
 def test_memory_and_state_level_off(cluster, postgres_url, tmp_path, request):
-    names = request.config.getoption("--pipelines")
     with ExitStack() as stack:
-        running = [stack.enter_context(deployed(cluster, postgres_url, tmp_path, n, LAP)) for n in names]
+        running = [stack.enter_context(deployed(cluster, postgres_url, tmp_path, n, LAP)) for n in pipelines.NAMES]
         for pipeline in running:
             pipeline.cli("submit", "--set", "storm.workers=1")
         sources, sent, samples = {p: laps(p.records) for p in running}, Counter(), []
-        workers = [cluster.workers(name) for name in names]
+        workers = [cluster.workers(name) for name in pipelines.NAMES]
 
         def feed(ended):
             with Publisher(running[0].settings.broker, PATIENCE) as publisher:
@@ -70,7 +69,7 @@ def test_memory_and_state_level_off(cluster, postgres_url, tmp_path, request):
             pipeline.drained()
             print(f"{pipeline.name}: {sent[pipeline]:,} records sent, {pipeline.status().records:,} taken")
             assert pipeline.status().records == sent[pipeline]
-        assert [cluster.workers(name) for name in names] == workers, "a worker was restarted"
+        assert [cluster.workers(name) for name in pipelines.NAMES] == workers, "a worker was restarted"
 
     quarters = [samples[len(samples) * i // 4 : len(samples) * (i + 1) // 4] for i in range(4)]
     peaks = {what: [max(each[what] for each in quarter) for quarter in quarters] for what in samples[0]}
