@@ -3,12 +3,14 @@ BIN := .venv/bin
 .DEFAULT_GOAL := demo
 .PHONY: setup demo test lint types bench chaos soak lock reference
 
+# Python may have been told not to write bytecode, and would then compile every module at every start.
 setup: .venv/ready
+	@$(BIN)/python -m compileall -q src bolts spouts topologies
 
 .venv/ready: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --disable-pip-version-check uv -c requirements.lock
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e .
 	touch $@
 
 demo: setup

@@ -87,6 +87,7 @@ def test_wrong_usage_is_named(arguments, message):
 def test_init_writes_valid_settings_once():
     cli("init")
     assert "valid" in cli("check").err
+    assert "not used with a DuckDB file" in cli("doctor").out
     assert "exists already" in cli("init", status=2).err
 
 

@@ -95,7 +95,7 @@ def examine(settings: Settings) -> bool:
     passed = [attempt(name, partial(check_pipeline, settings, name)) for name in configured_pipelines(settings)]
     passed.append(attempt("database", partial(_database, settings), "Start it, or correct db and db_password."))
     passed.append(attempt("MongoDB", partial(_mongo, settings), "Start it, or correct mongo.url and mongo.password."))
-    if is_postgres(settings) or {"broker", "storm"} & settings.model_fields_set:
+    if is_postgres(settings) or settings.broker.model_fields_set or settings.storm.model_fields_set:
         mend = "Start it with a STOMP connector, or correct broker.hosts and broker.tls."
         passed.append(attempt("ActiveMQ", partial(_broker, settings), mend))
         passed.append(attempt("Storm", partial(_storm, settings)))

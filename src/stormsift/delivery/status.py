@@ -70,7 +70,7 @@ def pipeline_status(settings: Settings, store: Store, name: str) -> Status:
 
 def _add_delivery(status: Status, settings: Settings, store: Store) -> None:
     name, broker_fault = status.name, None
-    if Inbox(store, name).head() is None and "broker" not in settings.model_fields_set:
+    if Inbox(store, name).head() is None and not settings.broker.model_fields_set:
         return
     # The broker is asked first: a message leaves it only after it is in the inbox, so none is missed in between.
     try:

@@ -130,6 +130,11 @@ def _spell(entries: UInt64s, entry_bytes: Bytes, arena: Bytes, offsets: Int32s, 
                 data[start + j] = arena[np.int64(entries[i, 0]) + j]
 
 
+def _slots_for(entries: int) -> int:
+    """A small table is kept sparse, as a mispredicted probe then costs more than the memory."""
+    return entries * (4 if entries < 1 << 16 else 2)
+
+
 class KeyTable:
     """Numbers keys from 0, in order of first appearance, by linear probing and exact comparison.
 
@@ -139,10 +144,11 @@ class KeyTable:
     def __init__(self) -> None:
         self._clear()
 
-    def _clear(self) -> None:
-        self._slots = np.zeros(1024, np.uint64)
-        self._entries = np.zeros((256, 2), np.uint64)
-        self._scopes = np.zeros(256, np.int32)
+    def _clear(self, keys: int = 0) -> None:
+        size = max(256, 1 << keys.bit_length())
+        self._slots = np.zeros(_slots_for(size), np.uint64)
+        self._entries = np.zeros((size, 2), np.uint64)
+        self._scopes = np.zeros(size, np.int32)
         self._arena = np.zeros(256, np.uint8)
         self._used = np.zeros(2, np.int64)
         self._block = np.zeros((_BLOCK, 3), np.uint64)
@@ -175,7 +181,7 @@ class KeyTable:
         """Forget the other keys. Those kept are numbered afresh, in their old order."""
         kept = np.flatnonzero(mask[: len(self)])
         names, scope = self.names(kept), self.scopes(kept) if self._scoped else None
-        self._clear()
+        self._clear(len(kept))
         self.ids(names, scope)
 
     def _look_up(self, column: pa.Array | pa.ChunkedArray, scope: Int32s | None, *, add: bool) -> Int32s:
@@ -195,9 +201,7 @@ class KeyTable:
         self._entries = grown(self._entries, len(self) + 1)
         if self._scoped:
             self._scopes = grown(self._scopes, len(self._entries))
-        # A small table is kept sparse, as a mispredicted probe then costs more than the memory.
-        size = len(self._entries) * (4 if len(self._entries) < 1 << 16 else 2)
-        if size > len(self._slots):
+        if (size := _slots_for(len(self._entries))) > len(self._slots):
             old, self._slots = self._slots, np.zeros(size, np.uint64)
             _spread(old, self._slots)
 

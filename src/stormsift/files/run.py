@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from stormsift.settings.services import Mongo
 
 Mode = Literal["same files", "replace", "continue"]
-WRITE_BYTES = 16 << 20
+WRITE_BYTES = 8 << 20
 
 
 class _DetectorCrashError(Exception):

@@ -1,5 +1,6 @@
 """Results in a DuckDB file."""
 
+import os
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,11 @@ from stormsift.stores.store import Store, quote
 
 BATCH_ROWS = 65_536
 NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+# `run` keeps a core busy itself, snapshots come compressed, and rows that wait to be written take memory.
+_FOR_WRITING = (
+    f"SET threads = {max(1, (os.cpu_count() or 1) - 1)};"
+    " SET disabled_compression_methods = 'zstd'; SET write_buffer_row_group_count = 1"
+)
 warnings.filterwarnings("ignore", "Arrow output on a DB-API result")  # `execute` is for few rows
 
 
@@ -47,6 +53,8 @@ class DuckStore(Store):
                     ) from error
                 time.sleep(0.05)
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        if not read_only:
+            self._connection.execute(_FOR_WRITING)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         with _translated():
