@@ -109,7 +109,7 @@ class Queue:
         """Messages that a consumer has acknowledged."""
         asked = f"/queue/ActiveMQ.Statistics.Destination.{self.name}"
         self._connection.send(asked, b"", headers={"reply-to": "/temp-queue/counts"})
-        entries = json.loads(self._answers.get(timeout=PATIENCE_SECONDS).body)["map"][0]["entry"]
+        entries = json.loads(self._answers.get(timeout=PATIENCE_SECONDS).body)["map"]["entry"]
         return next(int(entry["long"]) for entry in entries if entry["string"] == "dequeueCount")
 
 

@@ -20,7 +20,7 @@ from benchmarks.trial import Line, Trial, rate, verdict
 MESSAGES_PER_SECOND = 8000
 QUIET_MESSAGES_PER_SECOND = 1000
 CLONE_EVERY = 25
-WARM_UP_SECONDS = 12
+WARM_UP_SECONDS = 20
 RUN_SECONDS = 5
 
 

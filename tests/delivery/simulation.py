@@ -77,10 +77,10 @@ class Source:
         self.queue.delivered += len(taken)
         return taken
 
-    def acknowledge(self, last, step):
+    def acknowledge(self, messages, step):
         self._own()
         self.queue.delivered -= 1
-        while self.queue.messages.popleft() is not last:
+        while self.queue.messages.popleft() is not messages[-1]:
             self.queue.delivered -= 1
         self.confirmed = step
 

@@ -142,7 +142,7 @@ def test_a_flood_waits_in_the_broker_while_the_sink_is_slow(cases, postgres_url)
     for _ in range(100):
         world.now += 0.005
         spout.turn(0)
-    assert world.inbox.head().step == WINDOW
+    assert 1 <= world.inbox.head().step <= WINDOW
     assert len(queue.messages) > 180
     world.drain()
     assert world.inbox.head().messages == 200

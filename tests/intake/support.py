@@ -17,7 +17,7 @@ def queued(broker, queue):
     try:
         while not messages or messages[-1].body != END:
             messages += consumer.take(0.2, 1 << 30)
-        consumer.acknowledge(messages[-1], 1)
+        consumer.acknowledge(messages, 1)
         while not consumer.confirmed:
             consumer.take(0.02, 1)
     finally:

@@ -1,7 +1,7 @@
 """Reads one queue, in order, as its only consumer."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from stormsift.broker.publisher import ID, SIGNAL, TICK
@@ -75,10 +75,15 @@ class Consumer:
         self._tick_is_out &= not messages
         return messages
 
-    def acknowledge(self, last: Message, step: int) -> None:
-        """This message and all before it. Asking for a receipt makes the broker write that to disk."""
+    def acknowledge(self, messages: Sequence[Message], step: int) -> None:
+        """These and all before them.
+
+        Asking for a receipt makes the broker sync its journal, but once for each message, so only the last asks.
+        """
         with self._connected() as session:
-            session.stomp.ack(last.headers["ack"], receipt=str(step))
+            if len(messages) > 1:
+                session.stomp.ack(messages[-2].headers["ack"])
+            session.stomp.ack(messages[-1].headers["ack"], receipt=str(step))
             session.transport.flush()
 
     def tick(self) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from stormsift.broker.publisher import SIGNAL, TICK
@@ -14,6 +14,8 @@ from stormsift.engine.detector import References
 WINDOW = 3
 """Steps on their way to the sink. Past it the spout stops reading, and a flood waits in the broker."""
 STEP_BYTES = 8 << 20
+SMALL_STEP_MESSAGES, SMALL_STEP_BYTES = 1000, 256 << 10
+"""The cost of a step below both is mostly fixed. Two of them keep every stage busy, and a third would only queue."""
 TICK_SECONDS = 0.5
 FIRST_DEADLINE, LAST_DEADLINE = 1.0, 4.0
 KEEP_IDS_SECONDS = 300
@@ -24,7 +26,7 @@ class Source(Protocol):
     confirmed: int
 
     def take(self, timeout: float, most_bytes: int) -> list[Message]: ...
-    def acknowledge(self, last: Message, step: int) -> None: ...
+    def acknowledge(self, messages: Sequence[Message], step: int) -> None: ...
     def tick(self) -> None: ...
     def keep_alive(self) -> None: ...
     def close(self) -> None: ...
@@ -52,6 +54,7 @@ class Feeder:
         self._flying: deque[int] = deque()
         self._positions: dict[int, int] = {}
         self._running = False
+        self._window = WINDOW
         self._heard_at = self._moved_at = clock()
         self._look_at = clock()
         self._deadline = FIRST_DEADLINE
@@ -71,7 +74,7 @@ class Feeder:
             self._advance(*self._acks.popleft())
         if self._clock() >= self._look_at:
             self._look()
-        if len(self._flying) >= WINDOW or not self._running:
+        if len(self._flying) >= self._window or not self._running:
             self._source.keep_alive()
             self._ack_came.wait(patience)
             return
@@ -121,20 +124,22 @@ class Feeder:
         if appended is None:
             self._running, self._taken = False, []
             if messages and all(message.headers.get(SIGNAL) == TICK for message in messages):
-                self._source.acknowledge(messages[-1], 0)  # or it would look like a backlog
+                self._source.acknowledge(messages, 0)  # or it would look like a backlog
             self._source.close()
             return
         step, payloads = appended
         if not self._flying:
             self._moved_at = self._clock()
         self._flying.append(step)
+        small = count < SMALL_STEP_MESSAGES and sum(len(message.body) for message in messages) < SMALL_STEP_BYTES
+        self._window = 2 if small else WINDOW
         for part, payload in enumerate(payloads):
             self._emit(step, part, payload)
         if reloaded:
             self.reloads.popleft()
         if messages:
             self._heard_at = self._clock()
-            self._source.acknowledge(messages[-1], step)
+            self._source.acknowledge(messages, step)
             self._forget_old_ids(messages[-1].arrival)
 
     def _forget_old_ids(self, arrival: int) -> None:
