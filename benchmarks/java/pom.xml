@@ -11,7 +11,8 @@
     <module>common</module>
     <module>flink</module>
     <module>storm</module>
-    <module>cep</module>
+    <module>esper</module>
+    <module>siddhi</module>
   </modules>
 
   <properties>

@@ -21,7 +21,7 @@ RECORDS = 1_000_000
 HEAT_RECORDS = 100_000
 SENSORS = 10_000
 CELLS = [(rules, relevant) for rules in (1, 20, 200) for relevant in (0.01, 1.0)]
-ENGINES = {"Esper": ("cep", "Esper"), "Siddhi": ("cep", "Siddhi"), "FlinkCEP": ("flink", "Cep")}
+ENGINES = {"Esper": ("esper", "Esper"), "Siddhi": ("siddhi", "Siddhi"), "FlinkCEP": ("flink", "Cep")}
 STOP_SHARE = 0.1
 RULE = """
 event Start{0} = type == "start-{0}"
@@ -96,16 +96,18 @@ def _rate(cell: Cell, passes: list[Pass], ours: list[Pass]) -> float:
 def beside_engines(trial: Trial) -> Iterator[Line]:
     heats = [_cell(*cell, trial.size(HEAT_RECORDS)) for cell in CELLS]
     finals = [_cell(*cell, trial.size(RECORDS)) for cell in CELLS]
-    toolchain.jar("cep")
+    toolchain.jar("esper")
     if trial.preparing:
         return
     expected = [_ours(cell, 1) for cell in heats]
-    heat = {engine: list(map(_rate, heats, _theirs(engine, heats, 2), expected)) for engine in ENGINES}
+    # The first time round, the early cells would meet a cold JVM.
+    warmed = {engine: _theirs(engine, heats * 2, 2)[len(heats) :] for engine in ENGINES}
+    heat = {engine: list(map(_rate, heats, passes, expected)) for engine, passes in warmed.items()}
     best = [max(rates) for rates in zip(*heat.values(), strict=True)]
     # A heat is short, so an engine that came anywhere near the best goes on.
     final: dict[Cell, dict[str, list[Pass]]] = {cell: {} for cell in finals}
     for engine, rates in heat.items():
-        if near := [cell for cell, own, top in zip(finals, rates, best, strict=True) if own >= top / 2]:
+        if near := [cell for cell, own, top in zip(finals, rates, best, strict=True) if own >= top / 4]:
             for cell, passes in zip(near, _theirs(engine, near, trial.runs + 1), strict=True):
                 final[cell][engine] = passes
     ratios = []

@@ -11,9 +11,17 @@ def iso_times(rows: pa.RecordBatch, timezone: str = "UTC") -> pa.RecordBatch:
     """Times as ISO 8601 with an offset, and with a fraction only where they have one."""
     for i, field in enumerate(rows.schema):
         if pa.types.is_timestamp(field.type):
-            text = pc.strftime(rows[i].cast(pa.timestamp("us", timezone), safe=False), "%Y-%m-%dT%H:%M:%S%Ez")
-            rows = rows.set_column(i, field.name, pc.replace_substring(text, ".000000", ""))
+            rows = rows.set_column(i, field.name, _iso(rows[i].cast(pa.timestamp("us", timezone), safe=False)))
     return rows
+
+
+def _iso(times: pa.Array) -> pa.Array:
+    """`strftime` is ten times slower than a cast, so it only spells one example of each offset."""
+    local = pc.local_timestamp(times)
+    offsets = pc.subtract(local.view(pa.int64()), times.view(pa.int64())).dictionary_encode()
+    examples = times.take(pc.index_in(offsets.dictionary, offsets.dictionary_decode()))
+    clock = pc.replace_substring(pc.replace_substring(local.cast(pa.string()), " ", "T"), ".000000", "")
+    return pc.binary_join_element_wise(clock, pc.strftime(examples, "%Ez").take(offsets.indices), "")
 
 
 def _as_text(column: pa.Array) -> pa.Array:
