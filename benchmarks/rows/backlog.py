@@ -14,7 +14,7 @@ from benchmarks.inputs import Input, compile_kernels, derived, simulated
 from benchmarks.measure import BenchError, wait_for
 from benchmarks.trial import Line, Trial, at_least, rate
 
-RECORDS = 4_000_000
+RECORDS = 10_000_000
 FEW_RECORDS = 120_000
 """For the ways that handle each record alone."""
 UNDIVIDED = ("Spout", "ActiveMQ")

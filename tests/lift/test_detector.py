@@ -135,7 +135,7 @@ def test_past_the_limit_a_record_is_refused_and_the_waiting_ones_are_kept():
     found = assert_invariant(pipeline, timeline("A1 A2 A3 B1 A4 B2 B3 B4"), rules, restores=[2, 4])
     assert list(map(spelled, found["lift_matches"])) == ["A1 B1", "A2 B2", "A4 B3"]
     (reject,) = found["rejects"]
-    assert (reject["reason"], json.loads(reject["payload"])["sensor"]) == ("too_many_waiting", "A3")
+    assert (reject["reason"], json.loads(reject["payload"])["sensor"]) == ("too many waiting", "A3")
     assert "of pair" in reject["detail"]
     assert "lift.max_waiting" in reject["detail"]
 

@@ -124,4 +124,4 @@ class Findings:
             )
 
         details = {step: detail(self._nodes[step].rules) for step in np.unique(reports["step"])}
-        out.reject(self._last_records(reports), "too_many_waiting", [details[step] for step in reports["step"]])
+        out.reject(self._last_records(reports), "too many waiting", [details[step] for step in reports["step"]])

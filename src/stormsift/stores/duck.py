@@ -31,6 +31,16 @@ def _translated() -> Iterator[None]:
         raise DatabaseError(str(error)) from error
 
 
+class _Loan:
+    """DuckDB holds what was registered until the transaction ends, which for `run` would be all its results."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.rows = rows
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.rows.__arrow_c_stream__(requested_schema)
+
+
 class DuckStore(Store):
     dialect = "duckdb"
 
@@ -78,10 +88,12 @@ class DuckStore(Store):
 
     @contextmanager
     def staged(self, name: str, rows: pa.RecordBatch | pa.Table) -> Iterator[None]:
+        loan = _Loan(pa.table(rows))
         with _translated():
-            self._connection.register(name, pa.table(rows))
+            self._connection.register(name, loan)
         yield
         self._connection.unregister(name)
+        del loan.rows
 
     def close(self) -> None:
         with _translated():
