@@ -62,3 +62,11 @@ def test_an_outage_stops_a_live_clock_and_is_then_excused():
     assert clocks.thaw(960 * SECOND) == {0: 60 * SECOND}
     clocks.tick(1100 * SECOND, follow=True)
     assert released(clocks) == [(900, False), (910, False), (959, False)]
+
+
+def test_a_fast_devices_last_record_is_taken_before_the_outage_is_excused():
+    clocks = clocks_with(("a", 901, 900))
+    clocks.freeze(resumed_at=910 * SECOND, outage=10 * SECOND)
+    arrive(clocks, ("a", 911, 910))
+    assert clocks.thaw(920 * SECOND) == {0: 20 * SECOND}
+    assert released(clocks) == [(901, False)]

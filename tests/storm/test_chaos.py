@@ -45,7 +45,7 @@ def test_faults_change_no_row(cluster, postgres_url, tmp_path, recoveries, name,
             """Slower towards the end of the records, so that the last fault still meets some."""
             with Publisher(pipeline.settings.broker, PATIENCE) as publisher:
                 while not ended.wait(PER_MESSAGE / RATE):
-                    message = lines[len(sent) : len(sent) + min(PER_MESSAGE, (len(lines) - len(sent)) // 1000)]
+                    message = lines[len(sent) : len(sent) + min(PER_MESSAGE, (len(lines) - len(sent)) // 5000)]
                     assert message, "the records ran out"
                     publisher.send(pipeline.queue, [(b"".join(message), {})])
                     sent.extend(message)
@@ -81,10 +81,10 @@ def test_no_outage_looks_like_a_silent_sensor(cluster, postgres_url, tmp_path, r
     with deployed(cluster, postgres_url, tmp_path, "lift", 1000) as pipeline:
 
         def beat(ended):
-            """These sensors have no memory: what the broker does not take at once is gone."""
+            """These sensors have fast clocks, and no memory: what the broker does not take at once is gone."""
             with Publisher(pipeline.settings.broker, patience=0) as publisher:
                 while not ended.wait(0.5):
-                    body = json.dumps([{"time": time.time(), "type": "beat", "sensor": name} for name in sensors])
+                    body = json.dumps([{"time": time.time() + 0.2, "type": "beat", "sensor": name} for name in sensors])
                     with suppress(UnavailableError):
                         publisher.send(pipeline.queue, [(body, {})])
 

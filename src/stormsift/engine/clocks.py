@@ -27,7 +27,7 @@ CLOCK = np.dtype(
         ("lag", np.int64),  # the longest recent delay in arriving; a gateway that sends in bursts has a long one
         ("live", np.bool_),
         ("thaw_at", np.int64),  # if not 0, the clock stands still until this arrival time
-        ("frozen_at", np.int64),  # `newest` when the outage began
+        ("frozen_at", np.int64),  # the time of the last record before the outage
         ("hidden", np.int64),  # how long the outage and its grace were
     ]
 )
@@ -110,7 +110,10 @@ class Clocks:
     def freeze(self, resumed_at: int, outage: int) -> None:
         """Stop the live clocks, as nothing could reach us for a while."""
         clocks, grace = self._clocks, min(max(outage, SHORTEST_GRACE), LONGEST_GRACE)
-        np.copyto(clocks["frozen_at"], clocks["newest"], where=clocks["live"] & (clocks["thaw_at"] == 0))
+        last = clocks["newest"].copy()
+        if self._held is not None:  # a fast device's last records lie past their arrival, yet before the outage
+            np.maximum.at(last, self._held_ids, np.minimum(micros(self._held[NOW]), resumed_at))
+        np.copyto(clocks["frozen_at"], last, where=clocks["live"] & (clocks["thaw_at"] == 0))
         stopped = clocks["live"] | (clocks["thaw_at"] != 0)
         clocks["hidden"][stopped] += outage + grace
         clocks["thaw_at"][stopped] = resumed_at + grace
