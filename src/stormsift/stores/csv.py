@@ -16,7 +16,7 @@ def iso_times(rows: pa.RecordBatch, timezone: str = "UTC") -> pa.RecordBatch:
 
 
 def _iso(times: pa.Array) -> pa.Array:
-    """`strftime` is ten times slower than a cast, so it only spells one example of each offset."""
+    """`strftime` is much slower than a cast, so it only spells one example of each offset."""
     local = pc.local_timestamp(times)
     offsets = pc.subtract(local.view(pa.int64()), times.view(pa.int64())).dictionary_encode()
     examples = times.take(pc.index_in(offsets.dictionary, offsets.dictionary_decode()))
